@@ -1,0 +1,83 @@
+"""Self-corrective learning, stage by stage.
+
+Every flow walks the run from its start. Finished work is only checked against its files, so the
+same few lines begin a run, resume it and repair it.
+"""
+
+from typing import Annotated
+
+from prefect import flow
+from pydantic import Field
+
+from sc_core.errors import SelfcorrectError
+from sc_tasks.evaluate import draft, run_corrector, run_rivals, tune_rivals
+from sc_tasks.execution import Execution
+from sc_tasks.explore import explore
+from sc_tasks.figures import Figures, quick_figures
+from sc_tasks.finetune import finetune_generator
+from sc_tasks.initialize import sample_drafts, store_prompts
+from sc_tasks.learn import learn, prepare_corrector
+from sc_tasks.opening import absolute, open_for_training, training_settings
+from sc_tasks.pair import sample_pairs
+from sc_tasks.record import close_iteration, close_training
+from sc_tasks.score import add_to_pool, start_pool
+
+
+def run_loop(execution: Execution, iterations: int) -> list[Figures]:
+    settings, history = execution.settings, []
+    prompts = store_prompts(execution)
+    if settings.generator.finetune_steps:
+        finetune_generator(execution, prompts)
+    pool = start_pool(execution, prompts, sample_drafts(execution, prompts))
+    checkpoint = validation = None
+
+    for iteration in range(1, max(iterations, execution.manifest.finished) + 1):
+        # An untrained corrector has nothing to add.
+        if checkpoint and settings.loop.explore != "none":
+            corrections = explore(execution, iteration, prompts, pool, checkpoint)
+            pool = add_to_pool(execution, iteration, prompts, pool, corrections)
+        pairs = sample_pairs(execution, iteration, prompts, pool)
+        checkpoint = learn(
+            execution, iteration, pairs, checkpoint or prepare_corrector(execution, pairs)
+        )
+        if validation is None:
+            validation = draft(execution, "validation", prompts["validation"])
+            rivals = run_rivals(execution, validation, tune_rivals(execution, validation))
+        corrected = run_corrector(execution, validation, iteration, checkpoint)
+        history.append(quick_figures(execution, validation, iteration, corrected, rivals))
+        close_iteration(execution, iteration, history[-1])
+
+    close_training(execution)
+    return history
+
+
+@flow(name="train", persist_result=False)
+def train(run: str, config: str | None = None, overrides: list[str] | None = None) -> list[Figures]:
+    """Run or resume the loop up to `loop.iterations`. `config` is needed only the first time."""
+    folder = absolute(run, "run")
+    settings = training_settings(folder, config, overrides or [])
+    with open_for_training(folder, settings, "train") as execution:
+        return run_loop(execution, settings.loop.iterations)
+
+
+@flow(name="iterate", persist_result=False)
+def iterate(
+    run: str,
+    config: str | None = None,
+    iteration: Annotated[int, Field(ge=1)] | None = None,
+    overrides: list[str] | None = None,
+) -> list[Figures]:
+    """Run one more iteration; or with `iteration`, that one unless it is done."""
+    folder = absolute(run, "run")
+    settings = training_settings(folder, config, overrides or [])
+    with open_for_training(folder, settings, "iterate") as execution:
+        following = execution.manifest.finished + 1
+        if iteration and iteration > following:
+            raise SelfcorrectError(
+                f"iteration={iteration}: the next one of {folder} is {following}. "
+                "Run that first, or use the train deployment."
+            )
+        # A retry finishes the iteration that its first attempt chose, and adds none.
+        return run_loop(
+            execution, execution.ledger.claim_iteration(execution.id, iteration or following)
+        )

@@ -1,0 +1,1 @@
+"""Models, problems and algorithms. Knows nothing of Prefect, DuckDB or SQLAlchemy."""

@@ -1,0 +1,16 @@
+"""Correctors: the models that learn to repair a draft."""
+
+from sc_core.correctors.base import Corrector
+from sc_core.plugins import choose
+from sc_core.settings import Settings
+
+BUILT_IN = {
+    "seq2seq": "sc_core.correctors.seq2seq:Seq2SeqCorrector",
+    "causal": "sc_core.correctors.causal:CausalCorrector",
+}
+
+
+def build_corrector(settings: Settings) -> Corrector:
+    kind = choose(settings.corrector.kind, BUILT_IN, Corrector, settings.folder, "corrector.kind")
+    corrector: Corrector = kind(settings)
+    return corrector

@@ -1,0 +1,51 @@
+"""What the loop asks of a corrector."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sc_core.records import Completion, Decoding, Example, Request
+from sc_core.settings import Settings
+
+
+@dataclass(frozen=True)
+class Step:
+    """One learning step. `counts` holds `learned`, and whatever was dropped or cut, by reason."""
+
+    loss: float | None
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+class Corrector(ABC):
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def prepare(self, examples: Sequence[Example]) -> None:  # noqa: B027
+        """Look at the first pairs before any learning: build a vocabulary, say, or refuse."""
+
+    @abstractmethod
+    def learn(self, batch: Sequence[Example], rate_factor: float, seed: int) -> Step:
+        """Take one step, at `rate_factor` times the peak learning rate."""
+
+    @abstractmethod
+    def correct(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
+        """One correction per request, in order."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write all that `load` and `resume` read. It must replace, not add to, earlier state."""
+
+    @abstractmethod
+    def load(self, folder: Path) -> None:
+        """Read what is needed to correct."""
+
+    def resume(self, folder: Path) -> None:
+        """Read what is needed to go on learning exactly where `save` left off."""
+        self.load(folder)
+
+    def export(self, folder: Path) -> dict[str, object]:
+        """Write a self-contained copy, and return the [corrector] settings that it changes."""
+        self.save(folder)
+        return {}

@@ -1,0 +1,96 @@
+"""Settings by content: a file's digest for its path, and a model's revision for its name."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from sc_core.digests import file_digest
+from sc_core.errors import SelfcorrectError
+from sc_core.generators import generator_kind
+from sc_core.models.hub import find_model, model_digest
+from sc_core.plugins import code_digest
+from sc_core.settings import Settings, ValuePart
+from sc_core.settings_file import FILE_KEYS
+
+#: These change how the work gets done, and no result.
+OPERATIONAL = (
+    "compute.",
+    "loop.iterations",
+    "problem.value_seconds",
+    "problem.value_retries",
+    "problem.failure_budget",
+    "generator.api_key_env",
+    "generator.concurrency",
+    "generator.max_requests",
+    "generator.request_",
+    "generator.revision",
+    "corrector.revision",
+    "corrector.max_lossy_share",
+)
+#: The option by which each ready-made value names a file.
+FILE_OPTIONS = {"json_schema": "schema", "banned_words": "file"}
+
+
+class Fingerprint:
+    """Worked out key by key, as some keys need a download.
+
+    A data file that is gone takes its digest from `known`, so a moved run needs none of them.
+    """
+
+    def __init__(self, settings: Settings, known: dict[str, Any] | None = None) -> None:
+        self.settings, self.known = settings, known or {}
+        self._flat, self._found = settings.flat(), dict[str, Any]()
+
+    def of(self, patterns: Iterable[str]) -> dict[str, Any]:
+        """The keys that are listed, or that start with a pattern ending in `*`."""
+        exact = set(patterns)
+        starts = tuple(pattern[:-1] for pattern in exact if pattern.endswith("*"))
+        keys = [key for key in self._flat if key in exact or key.startswith(starts)]
+        return {key: self[key] for key in keys if not key.startswith(OPERATIONAL)}
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._found:
+            self._found[key] = self._content(key, self._flat[key])
+        return self._found[key]
+
+    def _content(self, key: str, value: Any) -> Any:
+        settings = self.settings
+        if not value:
+            return value
+        if key in FILE_KEYS:
+            gone = not settings.path(value).exists() and self.known.get(key)
+            return self.known[key] if gone else self._file(value, key)
+        if key == "problem.depends_on":
+            return [self._file(name, key) for name in value]
+        if key == "problem.values":
+            return [self._part(part) for part in settings.problem.values]
+        if key.endswith((".kind", ".value")) and ":" in value:
+            return code_digest(value, settings.folder, key)
+        if key == "generator.model" and generator_kind(settings) == "local":
+            return self._model(value, settings.generator.revision, key)
+        if key == "corrector.model" and ":" not in settings.corrector.kind:
+            return self._model(value, settings.corrector.revision, key)
+        if key == "problem.fluency_model":
+            return settings.problem.max_perplexity and self._model(value, None, key)
+        if key == "evaluation.fluency_model":
+            return self._model(value, None, key)
+        return value
+
+    def _part(self, part: ValuePart) -> dict[str, Any]:
+        fields, key = part.model_dump(mode="json"), "problem.values"
+        if ":" in part.use:
+            fields["use"] = code_digest(part.use, self.settings.folder, key)
+        elif isinstance(fields.get(option := FILE_OPTIONS.get(part.use, "")), str):
+            fields[option] = self._file(fields[option], key)
+        elif isinstance(fields.get("model"), str) and not fields.get("base_url"):
+            fields["model"] = self._model(fields["model"], fields.get("revision"), key)
+        return fields
+
+    def _model(self, name: str, revision: str | None, key: str) -> str:
+        return model_digest(find_model(name, revision, self.settings.folder, key))
+
+    def _file(self, name: str, key: str) -> str:
+        path: Path = self.settings.path(name)
+        if not path.is_file():
+            raise SelfcorrectError(f"{key}: no file {path}. Paths start at the settings file.")
+        return file_digest(path)

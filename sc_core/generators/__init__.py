@@ -1,0 +1,35 @@
+"""Generators: the frozen models whose drafts get corrected."""
+
+from sc_core.errors import SelfcorrectError
+from sc_core.generators.base import Generator, Journal
+from sc_core.plugins import choose
+from sc_core.settings import Settings
+
+__all__ = ["Generator", "Journal", "build_generator", "generator_kind"]
+
+BUILT_IN = {
+    "local": "sc_core.generators.local:LocalGenerator",
+    "server": "sc_core.generators.server:ServerGenerator",
+    "recorded": "sc_core.generators.recorded:RecordedGenerator",
+}
+
+
+def generator_kind(settings: Settings) -> str | None:
+    """None if the settings name no generator."""
+    own = settings.generator
+    implied = {"recorded": own.recorded, "server": own.base_url, "local": own.model}
+    if own.kind in implied and not implied[own.kind]:
+        key = {"recorded": "recorded", "server": "base_url", "local": "model"}[own.kind]
+        raise SelfcorrectError(f"generator.{key}: a {own.kind} generator needs this key.")
+    return own.kind or next((kind for kind, named in implied.items() if named), None)
+
+
+def build_generator(settings: Settings) -> Generator:
+    if (name := generator_kind(settings)) is None:
+        raise SelfcorrectError(
+            "generator.model: a draft is needed, but no generator is set. "
+            "Set one, or give every row a `draft`."
+        )
+    kind = choose(name, BUILT_IN, Generator, settings.folder, "generator.kind")
+    generator: Generator = kind(settings)
+    return generator

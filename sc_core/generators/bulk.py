@@ -1,0 +1,125 @@
+"""Bulk decoding on CTranslate2, from a conversion that is made once per model."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import torch
+from filelock import FileLock
+
+from sc_core.digests import derive_seed
+from sc_core.errors import describe
+from sc_core.models.decoding import BATCH_TOKENS, Decoded, Start
+from sc_core.models.device import Placement
+from sc_core.models.hub import model_digest, user_cache
+from sc_core.models.language_model import Ids, batches_by_length
+from sc_core.models.tokens import Tokens
+from sc_core.records import Decoding
+
+
+class Unsupported(Exception):
+    """CTranslate2 cannot run this model, or not on this device."""
+
+
+class BulkEngine:
+    def __init__(self, folder: Path, tokens: Tokens, placement: Placement) -> None:
+        device = placement.device
+        if device.type not in ("cpu", "cuda"):
+            raise Unsupported(f"it has no {device.type} device")
+        self.tokens = tokens
+        converted = _convert(folder)
+        try:
+            self.model = (ctranslate2.Translator if tokens.seq2seq else ctranslate2.Generator)(
+                str(converted),
+                device=device.type,
+                device_index=device.index or 0,
+                # int8 is faster, but changes most texts.
+                compute_type="bfloat16" if placement.bfloat16 else "float32",
+                intra_threads=torch.get_num_threads(),
+            )
+            # A missing CUDA library shows only at the first use.
+            self.decode([Start(tokens.wrap(tokens.encode("a")))], Decoding(), 1, None)
+        except (RuntimeError, ValueError) as error:
+            raise Unsupported(describe(error)) from error
+
+    def decode(
+        self,
+        starts: Sequence[Start],
+        decoding: Decoding,
+        max_new_tokens: int,
+        should_stop: Callable[[Ids], bool] | None,
+    ) -> list[Decoded]:
+        """Its random numbers are seeded per batch, so a sample depends on its whole batch."""
+        results: dict[int, Decoded] = {}
+        lengths = [max(len(start.input), 32) for start in starts]
+        for batch in batches_by_length(lengths, BATCH_TOKENS // decoding.calls):
+            ctranslate2.set_random_seed(derive_seed([starts[index].seed for index in batch]))
+            options = self._options(decoding, should_stop)
+            inputs = [self._pieces(starts[index].input) for index in batch]
+            for index, ids in zip(batch, self._run(inputs, max_new_tokens, options), strict=True):
+                ended = bool(ids) and ids[-1] in self.tokens.ends
+                results[index] = Decoded(ids[:-1] if ended else ids, cut_off=not ended)
+        return [results[index] for index in range(len(starts))]
+
+    def _pieces(self, ids: Ids) -> list[str]:
+        return list(self.tokens.tokenizer.convert_ids_to_tokens(ids))
+
+    def _options(self, decoding: Decoding, should_stop: Callable[[Ids], bool] | None) -> Any:
+        options: dict[str, Any] = {
+            "beam_size": decoding.calls,
+            "end_token": self.tokens.ends,
+            "return_end_token": True,
+        }
+        if decoding.mode == "sample":
+            options["sampling_topk"] = min(decoding.top_k, len(self.tokens.tokenizer))
+            options["sampling_topp"] = decoding.top_p
+            options["sampling_temperature"] = decoding.temperature
+        if should_stop and decoding.mode != "beam":
+            so_far: dict[int, Ids] = {}
+
+            def watch(step: Any) -> bool:
+                so_far.setdefault(step.batch_id, []).append(step.token_id)
+                return should_stop(so_far[step.batch_id])
+
+            options["callback"] = watch
+        return options
+
+    def _run(self, inputs: list[list[str]], limit: int, options: dict[str, Any]) -> list[Ids]:
+        if not self.tokens.seq2seq:
+            results = self.model.generate_batch(
+                inputs, max_length=limit, include_prompt_in_result=False, **options
+            )
+            return [result.sequences_ids[0] for result in results]
+        forced = self._pieces(self.tokens.decoder_start[1:])
+        results = self.model.translate_batch(
+            inputs,
+            target_prefix=[forced] * len(inputs) if forced else None,
+            max_input_length=0,
+            min_decoding_length=0,
+            max_decoding_length=limit + len(forced),
+            **options,
+        )
+        to_ids = self.tokens.tokenizer.convert_tokens_to_ids
+        return [to_ids(result.hypotheses[0][len(forced) :]) for result in results]
+
+
+def _convert(folder: Path) -> Path:
+    home = user_cache() / "ctranslate2" / ctranslate2.__version__
+    home.mkdir(parents=True, exist_ok=True)
+    target = home / model_digest(folder)
+    with FileLock(f"{target}.lock"):
+        if not target.exists():
+            aside = tempfile.mkdtemp(dir=home)
+            try:
+                ctranslate2.converters.TransformersConverter(str(folder)).convert(aside, force=True)
+                Path(aside).rename(target)
+            except OSError:
+                raise
+            except Exception as error:
+                raise Unsupported(describe(error).partition(" (supported")[0]) from error
+            finally:
+                shutil.rmtree(aside, ignore_errors=True)
+    return target

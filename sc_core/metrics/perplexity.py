@@ -1,0 +1,48 @@
+"""How surprising a causal model finds texts."""
+
+from collections.abc import Sequence
+
+import torch
+
+from sc_core.errors import SelfcorrectError
+from sc_core.models.device import choose_placement
+from sc_core.models.hub import find_model
+from sc_core.models.language_model import LanguageModel, batches_by_length
+from sc_core.settings import Settings
+
+BATCH_TOKENS = 1024
+
+
+def load_scorer(name: str, settings: Settings, setting: str) -> LanguageModel:
+    compute = settings.compute
+    folder = find_model(name, None, settings.folder, setting)
+    model = LanguageModel(folder, choose_placement(compute.device, "float32", compute.threads))
+    if model.tokens.seq2seq:
+        raise SelfcorrectError(
+            f"{setting}: {name} is not a causal model. Try openai-community/gpt2."
+        )
+    return model
+
+
+def text_losses(model: LanguageModel, texts: Sequence[str]) -> list[tuple[float, int]]:
+    """Each text's summed negative log-likelihood and token count. Long ones go in windows."""
+    tokens = model.tokens
+    opening = tokens.tokenizer.bos_token_id
+    start = [tokens.ends[0] if opening is None else opening]
+    width = min(tokens.positions or BATCH_TOKENS, BATCH_TOKENS) - 1
+    encoded = {text: tokens.encode(text) for text in texts}
+    windows = [
+        (text, ids[first : first + width])
+        for text, ids in encoded.items()
+        for first in range(0, len(ids), width)
+    ]
+    totals = dict.fromkeys(encoded, 0.0)
+    for batch in batches_by_length([len(ids) for _, ids in windows], BATCH_TOKENS):
+        owners, targets = zip(*(windows[index] for index in batch), strict=True)
+        with torch.inference_mode():
+            logits = model.target_logits([start] * len(batch), targets)
+            labels = torch.tensor([token for ids in targets for token in ids], device=logits.device)
+            losses = torch.nn.functional.cross_entropy(logits, labels, reduction="none")
+        for text, part in zip(owners, losses.split([len(ids) for ids in targets]), strict=True):
+            totals[text] += float(part.sum())
+    return [(totals[text], len(encoded[text])) for text in texts]

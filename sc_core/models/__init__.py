@@ -1,0 +1,1 @@
+"""Finding, loading, decoding and training Hugging Face models."""

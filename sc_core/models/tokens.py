@@ -1,0 +1,86 @@
+"""A model's tokenizer and limits, which need no weights."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import transformers
+
+from sc_core.errors import SelfcorrectError, describe
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+
+class Tokens:
+    def __init__(self, folder: Path) -> None:
+        try:
+            self.config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(
+                folder, trust_remote_code=False
+            )
+        except Exception as error:
+            raise SelfcorrectError(
+                f"Cannot load the model in {folder} ({describe(error)}). It needs a config and a "
+                "tokenizer that transformers reads without running the model's own code."
+            ) from error
+        self.seq2seq = bool(self.config.is_encoder_decoder)
+        # Of a checkpoint's own generation settings, only its special tokens are taken.
+        file = folder / "generation_config.json"
+        own = json.loads(file.read_text()) if file.exists() else {}
+        more_ends = own.get("eos_token_id")
+        ends = [self.tokenizer.eos_token_id]
+        ends += more_ends if isinstance(more_ends, list) else [more_ends]
+        self.ends: list[int] = list(dict.fromkeys(end for end in ends if end is not None))
+        if not self.ends:
+            raise SelfcorrectError(f"The model in {folder} has no end token, so it cannot stop.")
+        pad = self.tokenizer.pad_token_id
+        self.pad: int = self.ends[0] if pad is None else pad
+        start = getattr(self.config, "decoder_start_token_id", None)
+        start = own.get("decoder_start_token_id", self.pad if start is None else start)
+        forced = own.get("forced_bos_token_id")
+        self.decoder_start: list[int] = [start] if forced is None else [start, forced]
+        self.positions: int | None = getattr(self.config, "max_position_embeddings", None)
+        self._before, self._after = self._wrapping()
+
+    def encode(self, text: str) -> list[int]:
+        """Text stays text: `</s>` in it is not the end token."""
+        encoded = self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)
+        return list(encoded["input_ids"])
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(
+            self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        )
+
+    def wrap(self, ids: list[int]) -> list[int]:
+        """A model input: the ids with the special tokens that the model expects around them."""
+        return [*self._before, *ids, *(self._after if self.seq2seq else [])]
+
+    def input_room(self, max_input_tokens: int, max_new_tokens: int) -> int:
+        """How long an input may be, given the model's own positions."""
+        if self.positions is None:
+            return max_input_tokens
+        room = self.positions if self.seq2seq else self.positions - max_new_tokens
+        if room < 1 or max_new_tokens + len(self.decoder_start) > self.positions:
+            raise SelfcorrectError(
+                f"max_new_tokens is {max_new_tokens}, but {self.config.name_or_path} has only "
+                f"{self.positions} positions. Lower it."
+            )
+        return min(max_input_tokens, room)
+
+    def lost_characters(self, text: str) -> set[str]:
+        """What does not survive encoding and decoding; empty if the text comes back exactly."""
+        back = self.decode(self.encode(text))
+        if back == text:
+            return set()
+        return {
+            character for character in text if back.count(character) < text.count(character)
+        } or {" "}
+
+    def _wrapping(self) -> tuple[list[int], list[int]]:
+        encoded = self.tokenizer("a", return_special_tokens_mask=True)
+        ids, special = list(encoded["input_ids"]), list(encoded["special_tokens_mask"])
+        if 0 not in special:
+            return [], []
+        return ids[: special.index(0)], ids[len(ids) - special[::-1].index(0) :]

@@ -1,0 +1,16 @@
+"""Problems: what a row is, and what a text is worth."""
+
+from sc_core.plugins import choose
+from sc_core.problems.base import Problem
+from sc_core.settings import Settings
+
+BUILT_IN = {
+    "lexical": "sc_core.problems.lexical:LexicalProblem",
+    "custom": "sc_core.problems.custom:CustomProblem",
+}
+
+
+def build_problem(settings: Settings) -> Problem:
+    kind = choose(settings.problem.kind, BUILT_IN, Problem, settings.folder, "problem.kind")
+    problem: Problem = kind(settings)
+    return problem

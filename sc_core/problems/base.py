@@ -1,0 +1,160 @@
+"""What the loop asks of a problem."""
+
+import json
+import string
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from sc_core.errors import SelfcorrectError
+from sc_core.inputs.formats import column_name
+from sc_core.records import Prompt, Row, Score
+from sc_core.settings import Settings
+
+if TYPE_CHECKING:
+    from sc_core.values.fluency import FluencyGuard
+
+
+class Problem(ABC):
+    #: The column that a file of plain lines fills.
+    line_column = "prompt"
+    #: Defaults for the settings of the same names.
+    template: str | None = None
+    target: float | None = None
+    needs_gold = False
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        for key in ("template", "target", "needs_gold"):
+            if (chosen := getattr(settings.problem, key)) is not None:
+                setattr(self, key, chosen)
+
+    @abstractmethod
+    def score(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
+        """The value and feedback of each text, as an answer to its row."""
+
+    def read_row(self, fields: dict[str, Any]) -> Row:
+        """Raises ValueError, with the fix, for fields that make no row."""
+        columns = dict(fields)
+        row_id, draft = columns.pop("id"), columns.pop("draft", None)
+        prompt = columns.pop("prompt", None) or columns.pop("messages", None)
+        if isinstance(row_id, bool) or not isinstance(row_id, str | int):
+            raise ValueError(f"`id` must be text or a whole number, not {row_id!r}")
+        if draft is not None and not isinstance(draft, str):
+            raise ValueError(f"`draft` must be text, not {type(draft).__name__}. Put it in quotes")
+        references = text_list(columns.pop("references", None), "references")
+        return Row(
+            row_id, _checked(prompt or self.word_prompt(columns)), references, draft, columns
+        )
+
+    def word_prompt(self, columns: dict[str, Any]) -> str:
+        """The prompt of a row that has none."""
+        if self.template is None:
+            raise ValueError(
+                f"has no `prompt` (its columns: {', '.join(columns) or 'none'}). Add one, map "
+                'yours with [problem] columns = { prompt = "Yours" }, or set problem.template'
+            )
+        cells = {column_name(key): value for key, value in columns.items()}
+        shown = {}
+        for name in self._template_fields:
+            if (cell := cells.get(column_name(name))) is None:
+                raise ValueError(f"has no `{name}`, which problem.template needs")
+            shown[name] = ", ".join(map(str, cell)) if isinstance(cell, list) else cell
+        return self.template.format_map(shown)
+
+    def known_columns(self) -> set[str]:
+        """The columns that are recognised in any letter case."""
+        standard = {"id", "prompt", "messages", "draft", "references", self.line_column}
+        return standard | set(map(column_name, self._template_fields))
+
+    def identity(self, row: Row) -> object:
+        """Equal, as JSON, for rows that ask the same thing and so belong in the same split."""
+        return row.prompt
+
+    def check_scorable(self, row: Row) -> None:  # noqa: B027
+        """Raises ValueError if the row lacks something that only `score` reads."""
+
+    def pair_feedback(self, row: Row, worse: str, feedback: str | None, better: str) -> str | None:
+        """What the better text changed. By default, the worse text's own `feedback`."""
+        return feedback
+
+    def rivals(self) -> dict[str, Callable[[Row, str], str]]:
+        """Rules that rewrite a draft with no model, to show what the value alone is worth."""
+        return {}
+
+    def metrics(self, rows: Sequence[Row], texts: Sequence[str]) -> dict[str, float]:
+        """Further figures for a system's outputs."""
+        return {}
+
+    def vote(self, text: str) -> str:
+        """What must be equal for two samples to agree, when no value may choose among them."""
+        return " ".join(text.split())
+
+    def judge(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
+        """`score`, checked and with the fluency guard. The rest of the product calls this."""
+        scores = self.score(rows, texts) if rows else []
+        if len(scores) != len(texts) or not all(isinstance(score, Score) for score in scores):
+            raise SelfcorrectError(
+                f"{type(self).__name__}.score returned {len(scores)} items for {len(texts)} "
+                "texts. It must return one selfcorrect.Score for each."
+            )
+        if self.settings.problem.max_perplexity is None:
+            return scores
+        penalties = self._guard.penalties(texts)
+        return [_penalised(score, less) for score, less in zip(scores, penalties, strict=True)]
+
+    @cached_property
+    def _guard(self) -> "FluencyGuard":
+        from sc_core.values.fluency import FluencyGuard
+
+        return FluencyGuard(self.settings)
+
+    @cached_property
+    def _template_fields(self) -> list[str]:
+        try:
+            parts = string.Formatter().parse(self.template or "")
+            names = [(name, spec) for _, name, spec, _ in parts if name is not None]
+        except ValueError:
+            names = [("", "")]
+        if any(spec or not column_name(name).isidentifier() for name, spec in names):
+            raise SelfcorrectError(
+                "problem.template: braces must hold a column's name. For a plain brace, double it."
+            )
+        return [name for name, _ in names]
+
+
+def text_list(cell: Any, column: str) -> list[str]:
+    """A list of texts, given as such, as JSON in a table's cell, or as a single text."""
+    if isinstance(cell, str):
+        try:
+            parsed = json.loads(cell) if cell.lstrip().startswith("[") else None
+        except (ValueError, RecursionError):
+            parsed = None
+        is_list = isinstance(parsed, list) and all(isinstance(item, str) for item in parsed)
+        cell = parsed if is_list else [cell]
+    if cell is not None and not (isinstance(cell, list) and all(isinstance(i, str) for i in cell)):
+        raise ValueError(f"`{column}` must be a text or a list of texts")
+    return [item for item in cell or [] if item.strip()]
+
+
+def _checked(prompt: Any) -> Prompt:
+    if isinstance(prompt, str):
+        return prompt
+    if isinstance(prompt, list) and all(
+        isinstance(message, dict)
+        and isinstance(message.get("role"), str)
+        and isinstance(message.get("content"), str)
+        for message in prompt
+    ):
+        return [{"role": message["role"], "content": message["content"]} for message in prompt]
+    raise ValueError('`prompt` must be text, or messages as [{"role": "user", "content": "..."}]')
+
+
+def _penalised(score: Score, penalty: float) -> Score:
+    if score.value is None or not penalty:
+        return score
+    feedback = "; ".join(filter(None, [score.feedback, "write it fluently"]))
+    parts = {**score.parts, "fluency": -penalty}
+    return replace(score, value=score.value - penalty, feedback=feedback, parts=parts)

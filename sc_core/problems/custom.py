@@ -1,0 +1,48 @@
+"""The user's own task: a value function, or a weighted sum of several."""
+
+from collections.abc import Sequence
+
+from sc_core.errors import SelfcorrectError
+from sc_core.problems.base import Problem
+from sc_core.records import Row, Score
+from sc_core.settings import Settings
+from sc_core.values import build_value, value_parts
+
+
+class CustomProblem(Problem):
+    def __init__(self, settings: Settings) -> None:
+        parts = value_parts(settings)
+        if not parts:
+            raise SelfcorrectError(
+                'problem.value: name your function, as value = "checks.py:score", '
+                "or list ready-made ones under [[problem.values]]."
+            )
+        self.values = [build_value(part, settings) for part in parts]
+        self.weights = [part.weight for part in parts]
+        names = [part.name or part.use.rpartition(":")[2] for part in parts]
+        self.names = [n if names.count(n) == 1 else f"{n}_{i}" for i, n in enumerate(names, 1)]
+        self.needs_gold = any(value.needs_gold for value in self.values)
+        if all(value.pass_or_fail for value in self.values):
+            self.target = round(sum(max(weight, 0) for weight in self.weights), 12)
+        super().__init__(settings)
+
+    def check_scorable(self, row: Row) -> None:
+        for value in self.values:
+            value.check_row(row)
+
+    def score(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
+        by_value = [value.score(rows, texts) for value in self.values]
+        return [self._combine(scores) for scores in zip(*by_value, strict=True)]
+
+    def _combine(self, scores: Sequence[Score]) -> Score:
+        if error := next((score.error for score in scores if score.error), None):
+            return Score(error=error)
+        # As in TRL, a function that returns None does not apply to the row.
+        terms = zip(self.names, self.weights, scores, strict=True)
+        known = [(name, weight, s.value) for name, weight, s in terms if s.value is not None]
+        parts = {name: value for name, _, value in known} if len(scores) > 1 else {}
+        parts.update(item for score in scores for item in score.parts.items())
+        # Rounded, so that 0.7 + 0.2 + 0.1 reaches a target of 1.
+        total = round(sum(weight * value for _, weight, value in known), 12) if known else None
+        feedback = "; ".join(score.feedback for score in scores if score.feedback)
+        return Score(total, feedback, parts)

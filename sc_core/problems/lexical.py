@@ -1,0 +1,71 @@
+"""Write a text that holds given concepts. The value is the share of them that it holds."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sc_core.problems.base import Problem, text_list
+from sc_core.problems.words import holds, words
+from sc_core.records import Row, Score
+
+
+class LexicalProblem(Problem):
+    line_column = "concepts"
+    template = "Write a sentence with these words: {concepts}"
+    target = 1.0
+
+    def read_row(self, fields: dict[str, Any]) -> Row:
+        cell = fields.get("concepts")
+        concepts = text_list(cell, "concepts")
+        if concepts == [cell]:
+            concepts = re.split(r"[,;|]", concepts[0])
+            if len(concepts) == 1 and len(concepts[0].split()) > 1:
+                raise ValueError(
+                    f"`concepts` is {cell!r}: several words or one phrase? "
+                    "Put commas between concepts, or one after a single phrase"
+                )
+        concepts = list(dict.fromkeys(concept.strip() for concept in concepts if words(concept)))
+        if not concepts:
+            raise ValueError(
+                f"has no `concepts` (its columns: {', '.join(fields)}). "
+                'Give them as ["dog", "catch"] or "dog, catch"'
+            )
+        return super().read_row({**fields, "concepts": concepts})
+
+    def identity(self, row: Row) -> object:
+        return sorted(concept.casefold() for concept in row.columns["concepts"])
+
+    def score(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
+        scores = []
+        for row, text in zip(rows, texts, strict=True):
+            absent, total = missing(row, text), len(row.columns["concepts"])
+            scores.append(Score((total - len(absent)) / total, _advice(absent)))
+        return scores
+
+    def pair_feedback(self, row: Row, worse: str, feedback: str | None, better: str) -> str | None:
+        still_absent = missing(row, better)
+        return _advice([concept for concept in missing(row, worse) if concept not in still_absent])
+
+    def rivals(self) -> dict[str, Callable[[Row, str], str]]:
+        return {"append": _append_missing}
+
+    def metrics(self, rows: Sequence[Row], texts: Sequence[str]) -> dict[str, float]:
+        # The literature calls both of these "coverage". Unlike the value, they ignore any guard.
+        shares = [score.value or 0.0 for score in self.score(rows, texts)]
+        return {
+            "coverage": sum(shares) / len(shares),
+            "all_concepts": shares.count(1.0) / len(shares),
+        }
+
+
+def missing(row: Row, text: str) -> list[str]:
+    text_words = words(text)
+    return [concept for concept in row.columns["concepts"] if not holds(text_words, concept)]
+
+
+def _advice(concepts: list[str]) -> str:
+    return f"add {', '.join(concepts)}" if concepts else ""
+
+
+def _append_missing(row: Row, draft: str) -> str:
+    return " ".join([draft, *missing(row, draft)])

@@ -1,0 +1,101 @@
+"""The small records that pass between problems, generators and correctors."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Prompt = str | list[dict[str, str]]
+
+
+def prompt_text(prompt: Prompt) -> str:
+    """A prompt as plain text, for whatever has no chat template."""
+    if isinstance(prompt, str):
+        return prompt
+    if len(prompt) == 1:
+        return prompt[0]["content"]
+    return "\n".join(f"{message['role']}: {message['content']}" for message in prompt)
+
+
+def prompt_messages(prompt: Prompt) -> list[dict[str, str]]:
+    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+
+
+@dataclass(frozen=True)
+class Row:
+    """One input row. `columns` holds whatever else the row had."""
+
+    id: str | int
+    prompt: Prompt
+    references: list[str] = field(default_factory=list)
+    draft: str | None = None
+    columns: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Score:
+    """What a problem says of one text. `error` is why a value is missing, if it failed."""
+
+    value: float | None = None
+    feedback: str | None = None
+    parts: dict[str, float] = field(default_factory=dict)
+    error: str | None = None
+
+    def __post_init__(self) -> None:
+        # NaN sorts above every number in SQL, so it must never get as far as the pool.
+        finite = self.value is not None and math.isfinite(self.value)
+        object.__setattr__(self, "value", float(self.value or 0) if finite else None)
+
+    def beats(self, other: "Score") -> bool:
+        return self.value is not None and (other.value is None or self.value > other.value)
+
+    def reaches(self, target: float | None) -> bool:
+        return self.value is not None and target is not None and self.value >= target
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How to turn a model's probabilities into a text. A `top_k` of 0 means no limit."""
+
+    mode: Literal["greedy", "beam", "sample", "branch"] = "greedy"
+    temperature: float = 1.0
+    top_k: int = 0
+    top_p: float = 1.0
+    beams: int = 5
+
+    @property
+    def calls(self) -> int:
+        """What one text costs: each beam is a sequence decoded."""
+        return self.beams if self.mode == "beam" else 1
+
+
+@dataclass(frozen=True)
+class Completion:
+    """One text from a model, and what it cost."""
+
+    text: str
+    tokens: int = 0
+    calls: int = 1
+    cut_off: bool = False
+    input_cut: bool = False
+    input_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Example:
+    """One training pair, as a corrector sees it."""
+
+    prompt: str
+    worse: str
+    feedback: str | None
+    better: str
+
+
+@dataclass(frozen=True)
+class Request:
+    """One text to correct. `seen` holds texts that would be no news; None is no feedback."""
+
+    prompt: str
+    text: str
+    feedback: str | None = None
+    seen: tuple[str, ...] = ()
+    seed: int = 0

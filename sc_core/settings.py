@@ -1,0 +1,300 @@
+"""Every setting, with its default and meaning. `init` and the reference page are made from this."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from sc_core.records import Decoding
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+Count = Annotated[int, Field(ge=1)]
+Natural = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+TopP = Annotated[float, Field(gt=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class ValuePart(Section):
+    """One term of a weighted sum. Its other keys are that value's own options."""
+
+    model_config = ConfigDict(extra="allow")
+    use: str
+    weight: float = 1.0
+    name: str | None = None
+
+
+class ProblemSettings(Section):
+    kind: str
+    """`lexical`, `custom`, or your own class as `file.py:Name` or `module:Name`."""
+    train: str | None = None
+    """File of training rows."""
+    validation: str | None = None
+    """File of validation rows. Without it they are split off the training rows."""
+    validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    """Share of the training prompts to split off, 500 at most."""
+    test: str | None = None
+    """File of test rows. Only `evaluate` runs on them."""
+    columns: dict[str, str] = {}
+    """Renames columns, ours first: `{ prompt = "Question" }`."""
+    value: str | None = None
+    """For `custom`: your function, as `file.py:name` or `module:name`."""
+    values: list[ValuePart] = []
+    """For `custom`: a weighted sum of functions and ready-made values, as `[[problem.values]]`."""
+    value_seconds: Annotated[float, Field(gt=0, le=86400)] = 30.0
+    """How long one call of your function may take."""
+    value_retries: Natural = 1
+    """Further attempts when it raises or hangs. After them the text is unscored, and counted."""
+    failure_budget: Annotated[float, Field(ge=0, le=1)] = 0.1
+    """Stop if it fails on more than this share of a shard's rows, rounded up."""
+    max_perplexity: Annotated[float, Field(gt=1)] | None = None
+    """Turns on the fluency guard: a text above this perplexity loses value."""
+    fluency_weight: Positive = 1.0
+    """The most value that the guard takes away."""
+    fluency_model: str = "distilbert/distilgpt2"
+    """The guard's causal model. Keep it apart from `evaluation.fluency_model`."""
+    template: str | None = None
+    """Words the prompt of a row that has none, from its `{columns}`."""
+    target: float | None = None
+    """The value of a text that needs no correction. Built-in values default to 1."""
+    needs_gold: bool | None = None
+    """Whether the value reads a gold answer, and so may not steer inference. Default: detected."""
+    depends_on: list[str] = []
+    """Further files that the value reads, so that a change in them is noticed."""
+    options: dict[str, Any] = {}
+    """Free settings for your own class."""
+
+
+class GeneratorSettings(Section):
+    kind: str | None = None
+    """`local`, `server`, `recorded`, or your own class. Default: follows from the keys that are set."""
+    model: str | None = None
+    """A Hugging Face name, a folder or a server's model. Not needed if every row has a `draft`."""
+    base_url: str | None = None
+    """The address of an OpenAI-compatible server, such as `http://localhost:8000/v1`."""
+    api: Literal["chat", "completions"] = "chat"
+    """Which of that server's routes to use."""
+    api_key_env: Variable = "OPENAI_API_KEY"
+    """The environment variable that holds its key."""
+    concurrency: Count = 8
+    """Requests in flight, per process."""
+    max_requests: Count | None = None
+    """The most requests that a run may send, failed ones included. Default: no limit."""
+    request_seconds: Positive = 120.0
+    """How long to wait for one answer."""
+    request_retries: Natural = 5
+    """Further attempts of a request when the server is busy or away."""
+    recorded: str | None = None
+    """File of recorded outputs: input rows with a `text` or a list of `outputs`."""
+    revision: str | None = None
+    """The model's branch, tag or commit."""
+    engine: Literal["auto", "ctranslate2", "transformers"] = "auto"
+    """`auto` is CTranslate2 where it supports the model."""
+    chat_template: bool = True
+    """Use the tokenizer's chat template, if it has one."""
+    decode: Literal["greedy", "beam", "sample"] = "greedy"
+    """How the draft is decoded at inference. The pool is always sampled."""
+    beams: Count = 5
+    """Beam width."""
+    temperature: Positive = 0.8
+    """Sampling temperature."""
+    top_k: Natural = 30
+    """Sample from the k likeliest tokens; 0 is all."""
+    top_p: TopP = 1.0
+    """Nucleus sampling; 1 is off."""
+    max_new_tokens: Count = 128
+    """Longer drafts are cut off, and counted."""
+    max_input_tokens: Count = 1024
+    """Longer prompts lose their start, and are counted."""
+    stop: list[Annotated[str, Field(min_length=1)]] = []
+    """A draft ends before the first of these strings."""
+    finetune_steps: Natural = 0
+    """Steps of fine-tuning on references before the loop; 0 leaves the generator as it is."""
+    finetune_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    """Share of the training prompts to fine-tune on. The rest fill the pool."""
+    finetune_learning_rate: Positive = 1e-4
+    """AdamW's rate for that fine-tuning."""
+    options: dict[str, Any] = {}
+    """Extra fields for a server's requests, or free settings for your own class."""
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_address(cls, url: str | None) -> str | None:
+        if url is not None and not re.fullmatch(r"https?://[^@?#\s]+", url):
+            raise ValueError(
+                "must be a plain http(s) address. Settings are stored with the run, so a key "
+                "belongs in the variable that generator.api_key_env names"
+            )
+        return url
+
+    def decoding(self, mode: Literal["greedy", "beam", "sample"]) -> Decoding:
+        return Decoding(mode, self.temperature, self.top_k, self.top_p, self.beams)
+
+
+class CorrectorSettings(Section):
+    kind: str = "seq2seq"
+    """`seq2seq`, `causal`, or your own class."""
+    model: str = "google/flan-t5-small"
+    """A Hugging Face name or a folder to start from."""
+    revision: str | None = None
+    """The model's branch, tag or commit."""
+    learning_rate: Positive = 3e-4
+    """AdamW's peak rate. In each iteration it warms up, then falls to a tenth."""
+    lora_rank: Natural = 0
+    """Train LoRA adapters of this rank on every linear layer; 0 trains the model in full."""
+    freeze_embeddings: bool = True
+    """Leave the input and output embeddings as they are."""
+    dropout: bool = False
+    """Use the model's own dropout while learning."""
+    copy_weight: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """Weight in the loss of tokens copied from the draft; below 1 stresses the edits."""
+    blind_share: Share = 0.2
+    """Share of pairs that `seq2seq` learns without their feedback, for use without a value."""
+    max_input_tokens: Count = 512
+    """Longer inputs lose the start of their prompt; a draft that alone is longer is left as is."""
+    max_new_tokens: Count = 160
+    """The longest correction. Pairs with a longer target are dropped, and counted."""
+    max_lossy_share: Share = 0.02
+    """Refuse to train if the tokenizer alters more than this share of targets."""
+    options: dict[str, Any] = {}
+    """Free settings for your own class."""
+
+
+class LoopSettings(Section):
+    iterations: Count = 3
+    """Iterations of explore, pair, learn and validate. Raising it continues a run."""
+    samples: Natural = 6
+    """Drafts sampled per prompt for the first pool."""
+    steps: Count = 80
+    """Learning steps per iteration."""
+    batch_size: Count = 16
+    """Pairs per step."""
+    alpha: Annotated[float, Field(ge=0)] = 3.0
+    """How much a pair's gain in value raises its chance of being drawn."""
+    beta: Annotated[float, Field(ge=0)] = 10.0
+    """How much a pair's similarity raises its chance of being drawn."""
+    seed: int = 0
+    """Every random choice derives from this."""
+    feedback: bool | None = None
+    """Show the corrector the value's feedback. Default: on, unless the value needs gold."""
+    references: bool = False
+    """Put the training rows' references in the pool."""
+    examples: str | None = None
+    """File of outside examples for the pool: rows with a training row's `id`, and a `text`."""
+    explore: Literal["pool", "fresh", "none"] = "pool"
+    """Whether exploring corrects hypotheses from the pool, fresh drafts, or nothing."""
+    explore_drafts: Count = 1
+    """Hypotheses per prompt that each iteration tries to correct."""
+    explore_samples: Count = 2
+    """Corrections sampled for each of them."""
+    explore_temperature: Positive = 0.8
+    """The temperature of those samples."""
+    pairing: Literal["value", "any"] = "value"
+    """`any` is the ablation that pairs any two siblings, whatever their values."""
+    keep_share: Share = 0.1
+    """Share of pairs that teach the corrector to leave a good text alone."""
+    near_pairs: Natural = 0
+    """Worse texts to make per prompt, by cutting a span out of a good one."""
+    max_siblings: Count = 128
+    """Past this many better siblings, a seeded subset stands in for them, and is counted."""
+    shard_size: Count = 128
+    """Prompts per shard, the unit of caching and of parallel work."""
+
+
+class InferenceSettings(Section):
+    rounds: Count = 3
+    """Rounds of correction, at most."""
+    stop_at_target: bool = True
+    """Stop once a text reaches `problem.target`. If false, run every round."""
+    use_value: bool = True
+    """Let the value give feedback, stop and choose. If false, the corrector works alone."""
+    decode: Literal["branch", "greedy", "beam", "sample"] = "branch"
+    """`branch` leaves the texts already seen at the likeliest token; it is greedy with no value."""
+    beams: Count = 5
+    """Beam width."""
+    temperature: Positive = 0.7
+    """Sampling temperature."""
+    top_k: Natural = 30
+    """Sample from the k likeliest tokens; 0 is all."""
+    top_p: TopP = 1.0
+    """Nucleus sampling; 1 is off."""
+
+    def decoding(self) -> Decoding:
+        return Decoding(self.decode, self.temperature, self.top_k, self.top_p, self.beams)
+
+
+class EvaluationSettings(Section):
+    temperatures: Annotated[list[Positive], Field(min_length=1)] = [0.6, 0.8, 1.0, 1.2]
+    """Resampling uses whichever of these does best on the validation rows."""
+    reask: bool = False
+    """Add a second rival, tuned likewise: ask the generator again, showing it the feedback."""
+    samples: Count = 1
+    """Drafts per prompt; more than one needs `generator.decode = "sample"`."""
+    fluency_model: str = "openai-community/gpt2"
+    """The causal model that measures perplexity; empty for none."""
+
+
+class ComputeSettings(Section):
+    device: str = "auto"
+    """`auto` is CUDA, then MPS, then CPU. Or a torch device, such as `cuda:1`."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """`auto` is bfloat16 on a GPU that supports it. Weights stay float32."""
+    threads: Count | None = None
+    """CPU threads for models and SQL. Default: every core."""
+    cache: str | None = None
+    """A cache folder to share between runs. Default: `cache` inside the run."""
+    checkpoint_steps: Count = 50
+    """Steps between checkpoints inside an iteration."""
+    keep_checkpoints: Count = 1
+    """How many of the latest iterations keep their checkpoint. The best one always does."""
+    retries: Natural = 2
+    """Further attempts of a task after a passing fault."""
+    retry_seconds: Annotated[float, Field(ge=0)] = 5.0
+    """The wait before the first of them; it doubles each time."""
+    sql_memory: Annotated[str, Field(pattern=r"^\d+ ?[MG]i?B$")] = "1GB"
+    """DuckDB's memory limit while pairing; past it, DuckDB spills to disk."""
+    runner: Literal["local", "ray"] = "local"
+    """Where generation and scoring shards run."""
+    ray_address: str | None = None
+    """A Ray cluster's address. Default: start one on this machine."""
+    worker_cpus: Count = 1
+    """CPUs that each Ray worker asks for."""
+    worker_gpus: Annotated[float, Field(ge=0)] = 0.0
+    """GPUs that each Ray worker asks for."""
+    learn_processes: Count = 1
+    """Processes that share each learning step, one per GPU if there are GPUs."""
+    ledger_url_env: Variable | None = None
+    """The environment variable that holds a PostgreSQL URL. Default: SQLite inside the run."""
+
+
+class Settings(Section):
+    problem: ProblemSettings
+    generator: GeneratorSettings = GeneratorSettings()
+    corrector: CorrectorSettings = CorrectorSettings()
+    loop: LoopSettings = LoopSettings()
+    inference: InferenceSettings = InferenceSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    compute: ComputeSettings = ComputeSettings()
+    folder: str = "."
+    """What relative paths start from: the settings file's folder. Not a key of the file."""
+
+    def path(self, name: str) -> Path:
+        return Path(self.folder, Path(name).expanduser())
+
+    def sections(self) -> dict[str, dict[str, Any]]:
+        return self.model_dump(mode="json", exclude={"folder"})
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting by its dotted key."""
+        sections = self.sections().items()
+        return {f"{name}.{key}": value for name, keys in sections for key, value in keys.items()}
+
+    def replace(self, section: str, **changes: Any) -> "Settings":
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=changes)})

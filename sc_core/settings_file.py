@@ -1,0 +1,146 @@
+"""Reading a settings file, applying `--set`, and saying all that is wrong at once."""
+
+import json
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from sc_core.errors import SelfcorrectError, suggest
+from sc_core.inputs.text import read_text
+from sc_core.settings import Settings
+
+SECTIONS: dict[str, Any] = {
+    name: field.annotation for name, field in Settings.model_fields.items() if name != "folder"
+}
+KEYS = [f"{name}.{key}" for name, section in SECTIONS.items() for key in section.model_fields]
+FILE_KEYS = (
+    "problem.train",
+    "problem.validation",
+    "problem.test",
+    "generator.recorded",
+    "loop.examples",
+)
+
+
+def load_settings(path: Path, overrides: Sequence[str] = ()) -> Settings:
+    try:
+        sections = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise SelfcorrectError(
+            f"{path} is not valid TOML: {error}. `selfcorrect init custom` prints an example."
+        ) from error
+    return build_settings(sections, path.resolve().parent, overrides, str(path))
+
+
+def override_settings(settings: Settings, overrides: Sequence[str]) -> Settings:
+    return build_settings(settings.sections(), Path(settings.folder), overrides, "--set")
+
+
+def as_overrides(changes: Mapping[str, Any] | None) -> list[str]:
+    return [f"{key}={json.dumps(value)}" for key, value in (changes or {}).items()]
+
+
+def build_settings(
+    sections: dict[str, Any], folder: Path, overrides: Sequence[str], origin: str
+) -> Settings:
+    if "folder" in sections:
+        raise SelfcorrectError(f"{origin}: unknown key 'folder'. Paths are relative to the file.")
+    for override in overrides:
+        _apply(sections, override, folder)
+    try:
+        settings = Settings.model_validate({**sections, "folder": str(folder)})
+    except ValidationError as error:
+        faults = [_explain(fault) for fault in error.errors()]
+    else:
+        if not (faults := _conflicts(settings)):
+            return settings
+    raise SelfcorrectError("\n  ".join([f"Bad settings in {origin}:", *faults]))
+
+
+def _apply(sections: dict[str, Any], override: str, folder: Path) -> None:
+    key, equals, text = (part.strip() for part in override.partition("="))
+    if not equals:
+        raise SelfcorrectError(f"--set {override}: write key=value, such as loop.steps=100.")
+    if ".".join(key.split(".")[:2]) not in KEYS:
+        raise SelfcorrectError(f"--set: unknown key {key!r}. {_nearest(key)}")
+    value = _parse_value(text)
+    # A path typed on the command line may be meant from the working folder.
+    names_path = key in FILE_KEYS or key in ("generator.model", "corrector.model", "compute.cache")
+    if names_path and isinstance(value, str) and value and not (folder / value).exists():
+        value = str(Path(value).resolve()) if Path(value).exists() else value
+    *parents, last = key.split(".")
+    for parent in parents:
+        sections = sections.setdefault(parent, {})
+        if not isinstance(sections, dict):
+            raise SelfcorrectError(f"--set {key}: {parent} is not a table of keys.")
+    sections[last] = value
+
+
+def _parse_value(text: str) -> Any:
+    """JSON or TOML where it is either, and else the text itself. Nothing at all unsets."""
+    try:
+        return json.loads(text) if text else None
+    except ValueError:
+        try:
+            return tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            return text
+
+
+def _nearest(key: str) -> str:
+    elsewhere = [known for known in KEYS if known.split(".")[1] == key.split(".")[-1]]
+    section = key.split(".")[0]
+    if elsewhere or section not in SECTIONS:
+        return suggest(key, elsewhere or (KEYS if "." in key else SECTIONS))
+    return suggest(key, [known for known in KEYS if known.startswith(f"{section}.")])
+
+
+def _explain(fault: Any) -> str:
+    key = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "extra_forbidden":
+        return f"{key}: unknown key. {_nearest(key)}"
+    if fault["type"] == "missing":
+        example = ' Start with [problem] and kind = "lexical" or "custom".'
+        return f"{key}: missing.{example if key in ('problem', 'problem.kind') else ''}"
+    message = fault["msg"].removeprefix("Value error, ")
+    # These two may hold a secret that was put in the wrong place.
+    if key.endswith("_env"):
+        return f"{key}: must be the name of an environment variable, not its content."
+    if key.endswith("_url"):
+        return f"{key}: {message}."
+    return f"{key}: {message}, not {fault['input']!r}."
+
+
+def _conflicts(settings: Settings) -> list[str]:
+    problem, generator = settings.problem, settings.generator
+    remote = bool(generator.base_url or generator.recorded)
+    rules = {
+        "problem.value: set either it or [[problem.values]], not both.": (
+            problem.value and problem.values
+        ),
+        'problem.value: the lexical problem has its own value. Set kind = "custom".': (
+            problem.kind == "lexical" and (problem.value or problem.values)
+        ),
+        "generator.model: name the model that the server at base_url should use.": (
+            generator.base_url and not generator.model
+        ),
+        "generator.recorded: set either it or base_url, not both.": (
+            generator.base_url and generator.recorded
+        ),
+        "generator.finetune_steps: only a local generator.model can be fine-tuned.": (
+            generator.finetune_steps and not generator.model
+        ),
+        'generator.decode: only a local model has beams. Use "greedy" or "sample".': (
+            remote and generator.decode == "beam"
+        ),
+        'evaluation.samples: several drafts per prompt need generator.decode = "sample".': (
+            settings.evaluation.samples > 1 and generator.decode != "sample"
+        ),
+        "evaluation.reask: recorded outputs cannot be asked again. Set it to false.": (
+            settings.evaluation.reask and generator.recorded
+        ),
+    }
+    return [message for message, broken in rules.items() if broken]

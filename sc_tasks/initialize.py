@@ -1,0 +1,134 @@
+"""Initialize: store the prompts in shards, and sample the first drafts."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from sc_core.errors import SelfcorrectError
+from sc_core.inference import Costs, tally
+from sc_core.records import Row
+from sc_core.splits import count_shared, read_split, set_aside, training_and_validation
+from sc_tasks import resident
+from sc_tasks.execution import Execution
+from sc_tasks.job import GENERATOR, ROWS, Input, Job, Stage, Stats, Work
+from storage.tables import prompt_record, write_table
+
+#: Prompt shards by split: `train`, `validation`, and maybe `finetune` and `test`.
+Prompts = dict[str, list[Input]]
+
+
+def store_prompts(execution: Execution) -> Prompts:
+    """Read every input file now, so that a bad row stops the run before any model loads."""
+    own = execution.settings.generator
+    params = {"finetune_share": own.finetune_share if own.finetune_steps else 0}
+    (unit,) = execution.do([Job(SPLIT, "prompts", 0, params=params)], "Reading prompts")
+    execution.manifest.target = unit.stats["target"]
+    if execution.settings.problem.test:
+        store_test_prompts(execution)
+    return stored_prompts(execution)
+
+
+def store_test_prompts(execution: Execution) -> list[Input]:
+    prompts = stored_prompts(execution)
+    inputs = {
+        "prompts": [shard for split in prompts if split != "test" for shard in prompts[split]]
+    }
+    (unit,) = execution.do([Job(SPLIT_TEST, "test-prompts", 0, inputs)], "Reading test prompts")
+    return [Input(unit, name) for name in sorted(unit.files)]
+
+
+def stored_prompts(execution: Execution) -> Prompts:
+    unit, prompts = execution.manifest.units["prompts"], defaultdict(list)
+    for name in sorted(unit.files):
+        prompts[name.split(".")[1].partition("-")[0]].append(Input(unit, name))
+    return dict(prompts)
+
+
+def sample_drafts(execution: Execution, prompts: Prompts) -> list[Input]:
+    jobs = [
+        Job(SAMPLE, f"initialize-000-{shard:05d}", 0, {"prompts": [file]})
+        for shard, file in enumerate(prompts["train"])
+    ]
+    return [Input(unit, "candidates.parquet") for unit in execution.do(jobs, "Sampling drafts")]
+
+
+def split_rows(work: Work, out: Path) -> Stats:
+    problem = resident.problem(work)
+    training, validation = training_and_validation(problem)
+    splits = {"train": training, "validation": validation}
+    if share := work.params["finetune_share"]:
+        # A tuned generator knows its own training prompts, and makes too few mistakes on them.
+        count = round(share * len(training))
+        splits["finetune"], splits["train"] = set_aside(
+            training, count, "finetune", problem.identity
+        )
+        if not splits["train"] or not any(row.references for row in splits["finetune"]):
+            raise SelfcorrectError(
+                "generator.finetune_steps: fine-tuning needs several training rows with `references`."
+            )
+    for split, rows in splits.items():
+        _write_shards(work, out, split, rows)
+    return {split: len(rows) for split, rows in splits.items()} | {
+        "shared_with_training": count_shared(validation, training, problem),
+        "target": problem.target,
+        "chat_prompts": not isinstance(training[0].prompt, str),
+    }
+
+
+def split_test_rows(work: Work, out: Path) -> Stats:
+    problem = resident.problem(work)
+    rows = read_split(work.settings.problem.test or "", problem)
+    _write_shards(work, out, "test", rows)
+    shared = count_shared(rows, list(work.rows().values()), problem)
+    return {"test": len(rows), "shared_with_training": shared}
+
+
+def _write_shards(work: Work, out: Path, split: str, rows: list[Row]) -> None:
+    size = work.settings.loop.shard_size
+    for shard, first in enumerate(range(0, len(rows), size)):
+        records = (prompt_record(row, split) for row in rows[first : first + size])
+        write_table(out, "prompts", records, f"{split}-{shard:05d}")
+
+
+def sample_shard(work: Work, out: Path) -> Stats:
+    candidates, costs = fresh_drafts(work, work.settings.loop.samples)
+    write_table(out, "candidates", candidates)
+    return dict(costs)
+
+
+def fresh_drafts(work: Work, samples: int) -> tuple[list[dict[str, Any]], Costs]:
+    """Candidates for a shard's prompts. A row with its own draft calls no generator."""
+    rows, costs = work.rows(), Costs(float)
+    candidates: list[dict[str, Any]] = [
+        {"prompt_id": prompt_id, "text": row.draft, "source": "draft", "cut_off": False}
+        for prompt_id, row in rows.items()
+        if row.draft is not None
+    ]
+    if samples and (wanted := [prompt_id for prompt_id, row in rows.items() if row.draft is None]):
+        drafts = resident.generator(work).generate(
+            [rows[prompt_id].prompt for prompt_id in wanted],
+            work.settings.generator.decoding("sample"),
+            samples,
+            [work.seed(prompt_id) for prompt_id in wanted],
+        )
+        for prompt_id, made in zip(wanted, drafts, strict=True):
+            tally(made, "generator", costs)
+            candidates += [
+                {
+                    "prompt_id": prompt_id,
+                    "text": m.text,
+                    "source": "generator",
+                    "cut_off": m.cut_off,
+                }
+                for m in made
+            ]
+    return candidates, costs
+
+
+SPLIT = Stage(
+    "prompts",
+    split_rows,
+    (*ROWS, "problem.train", "problem.validation*", "problem.target", "loop.shard_size"),
+)
+SPLIT_TEST = Stage("prompts", split_test_rows, (*ROWS, "problem.test", "loop.shard_size"))
+SAMPLE = Stage("initialize", sample_shard, (*GENERATOR, "loop.samples"), spread=True)

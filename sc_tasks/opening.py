@@ -1,0 +1,118 @@
+"""Opening a run for a flow: its lock, its settings, and the record of how the flow ended."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from prefect.runtime import flow_run
+
+from sc_core.bundle import read_settings
+from sc_core.digests import digest
+from sc_core.errors import SelfcorrectError, describe
+from sc_core.fingerprint import Fingerprint
+from sc_core.settings import Settings
+from sc_core.settings_file import load_settings, override_settings
+from sc_tasks import resident
+from sc_tasks.execution import Execution
+from sc_tasks.job import VALUE
+from storage.admission import check_for_training, refuse_changes
+from storage.ledger import Ledger
+from storage.run import Run, writer_lock
+
+#: What an evaluation may change. All else belongs to training.
+EVALUATION_KEYS = (
+    *(key for key in VALUE if key not in ("problem.kind", "problem.template")),
+    "problem.test",
+    "generator.*",
+    "inference.*",
+    "evaluation.*",
+)
+log = logging.getLogger("selfcorrect")
+
+
+def absolute(path: str, parameter: str) -> Path:
+    if not Path(path).is_absolute():
+        raise SelfcorrectError(
+            f"{parameter}={path} is a relative path, and a flow has no working folder. "
+            "Give an absolute path."
+        )
+    return Path(path)
+
+
+def training_settings(folder: Path, config: str | None, overrides: Sequence[str]) -> Settings:
+    if config:
+        return load_settings(absolute(config, "config"), overrides)
+    if not (folder / "settings.json").exists():
+        raise SelfcorrectError(f"{folder} is not a run yet. Pass config=FILE the first time.")
+    return read_settings(folder, tuple(overrides))
+
+
+@contextmanager
+def open_for_training(folder: Path, settings: Settings, flow: str) -> Iterator[Execution]:
+    check_for_training(settings)
+    with writer_lock(folder):
+        run = Run(folder, settings)
+        refuse_changes(run, settings)
+        with _executing(run, settings, flow) as execution:
+            run.save_settings(settings)
+            yield execution
+
+
+@contextmanager
+def open_for_evaluation(folder: Path, overrides: Sequence[str]) -> Iterator[Execution]:
+    stored = read_settings(folder)
+    settings = override_settings(stored, overrides)
+    with writer_lock(folder):
+        run = Run(folder, settings)
+        reads = run.manifest.reads
+        if not run.manifest.finished:
+            raise SelfcorrectError(f"{folder} has finished no iteration. Run `selfcorrect train`.")
+        fingerprint = Fingerprint(settings, reads)
+        free, before = fingerprint.of(EVALUATION_KEYS), stored.flat()
+        edited = {key for key, value in settings.flat().items() if value != before[key]}
+        fixed = {key for key in edited if not key.startswith(("compute.", "generator."))} - set(
+            free
+        )
+        fixed -= {"problem.value_seconds", "problem.value_retries", "problem.failure_budget"}
+        if fingerprint["corrector.model"] != reads["corrector.model"]:
+            fixed.add("corrector.model")
+        if fixed:
+            raise SelfcorrectError(
+                f"Evaluating cannot change {', '.join(sorted(fixed))}: that takes training. "
+                f"Use: selfcorrect fork {folder} NEW_DIR --set key=value"
+            )
+        differing = {
+            key: value
+            for key, value in free.items()
+            if (value != reads[key] if key in reads else key in edited)
+        }
+        with _executing(run, settings, "evaluate") as execution:
+            execution.trained_with = stored
+            if differing:
+                execution.variant = f"{digest(differing)[:10]}-"
+                log.info("Evaluating with another %s than the run's own.", ", ".join(differing))
+            yield execution
+
+
+@contextmanager
+def _executing(run: Run, settings: Settings, flow: str) -> Iterator[Execution]:
+    log.setLevel(logging.INFO)  # For Prefect's own log, when the flow runs in a deployment.
+    run.flush()
+    ledger = Ledger(run.folder, run.manifest.run_id, settings.compute.ledger_url_env)
+    ledger.migrate()
+    execution_id = ledger.begin_execution(flow, str(flow_run.id))
+    try:
+        with ExitStack() as cleanup:
+            cleanup.callback(resident.release)
+            execution = Execution(run, ledger, settings, execution_id, cleanup)
+            yield execution
+    except BaseException as error:
+        state = "failed" if isinstance(error, Exception) else "interrupted"
+        message = str(error) if isinstance(error, SelfcorrectError) else describe(error)
+        with suppress(SelfcorrectError):
+            ledger.end_execution(execution_id, state, message)
+        raise
+    ledger.end_execution(execution_id, "done")
+    done, reused = execution.counts["done"], execution.counts["reused"]
+    log.info("Tasks done: %d. Reused from earlier work: %d.", done, reused)

@@ -1,0 +1,53 @@
+"""Pair: draw an iteration's training pairs from the pool, and word their feedback."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from sc_core.records import prompt_text
+from sc_tasks import resident
+from sc_tasks.execution import Execution
+from sc_tasks.initialize import Prompts
+from sc_tasks.job import VALUE, Input, Job, Stage, Stats, Work
+from sc_tasks.score import Pool
+from storage.database import connect
+from storage.sampling import draw_pairs
+from storage.tables import read_prompts, write_table
+
+
+def sample_pairs(execution: Execution, iteration: int, prompts: Prompts, pool: Pool) -> Input:
+    inputs = {"prompts": prompts["train"]} | {f"pool-{n}": files for n, files in enumerate(pool)}
+    job = Job(PAIR, f"pair-{iteration:03d}", iteration, inputs)
+    (unit,) = execution.do([job], f"Iteration {iteration}, pairing")
+    return Input(unit, "examples.parquet")
+
+
+def pair(work: Work, out: Path) -> Stats:
+    settings, problem = resident.corrector_settings(work), resident.problem(work)
+    loop, compute = settings.loop, settings.compute
+    shards = [work.paths(f"pool-{shard}") for shard in range(len(work.paths("prompts")))]
+    with connect(compute.sql_memory, compute.threads, work.scratch) as database:
+        sample = draw_pairs(database, shards, loop, work.iteration, problem.target)
+    by_prompt = defaultdict(list)
+    for drawn in sample.pairs:
+        by_prompt[drawn["prompt_id"]].append(drawn)
+    for file in work.paths("prompts"):
+        for prompt_id, row in read_prompts([file]).items():
+            for drawn in by_prompt.get(prompt_id, ()):
+                said = None
+                if loop.feedback and drawn["kind"] != "keep":
+                    said = problem.pair_feedback(
+                        row, drawn["worse"], drawn["feedback"], drawn["better"]
+                    )
+                drawn.update(
+                    iteration=work.iteration, prompt=prompt_text(row.prompt), feedback=said
+                )
+    write_table(out, "pairs", sample.pairs)
+    write_table(out, "examples", sample.pairs)
+    return sample.totals | {
+        "pairs": len(sample.pairs),
+        "subset_of_siblings": sum(drawn["subset"] for drawn in sample.pairs),
+    }
+
+
+DRAW = ("steps", "batch_size", "alpha", "beta", "seed", "pairing", "keep_share", "max_siblings")
+PAIR = Stage("pair", pair, (*VALUE, "loop.feedback", *(f"loop.{key}" for key in DRAW)))

@@ -1,0 +1,71 @@
+"""Learning on several processes of one machine, through torch.distributed."""
+
+import json
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+import torch.distributed as distributed
+from torch.multiprocessing.spawn import (
+    ProcessExitedException,
+    ProcessRaisedException,
+    start_processes,
+)
+
+from sc_core.errors import PassingFault, SelfcorrectError
+from sc_core.models.device import choose_placement
+from sc_tasks import resident
+from sc_tasks.job import Stats, Work
+
+Steps = Callable[[Work, Path, bool], Stats]
+
+
+def on_several_processes(steps: Steps, work: Work, out: Path) -> Stats:
+    compute = work.settings.compute
+    count, kind = compute.learn_processes, choose_placement(compute.device).device.type
+    if kind != "cpu" and count > (gpus := torch.cuda.device_count() if kind == "cuda" else 1):
+        raise SelfcorrectError(f"compute.learn_processes: there are only {gpus} GPUs. Lower it.")
+    resident.release()  # The first GPU must have room for its process's model.
+    for name in ("rendezvous", "stats.json", "error.txt"):
+        (work.scratch / name).unlink(missing_ok=True)
+    group = start_processes(_member, (steps, work, out, kind), count, join=False, daemon=False)
+    try:
+        while not group.join():
+            pass
+    except (ProcessExitedException, ProcessRaisedException) as error:
+        if (note := work.scratch / "error.txt").exists():
+            raise SelfcorrectError(note.read_text()) from error
+        last = str(error).strip().splitlines()[-1]
+        raise PassingFault(f"A learning process was lost ({last}). Run again to resume.") from error
+    finally:
+        for process in group.processes:
+            process.kill()
+    return dict(json.loads((work.scratch / "stats.json").read_text()))
+
+
+def _member(rank: int, steps: Steps, work: Work, out: Path, kind: str) -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("selfcorrect").setLevel(logging.INFO)
+    compute = work.settings.compute
+    threads = max(1, (compute.threads or os.cpu_count() or 1) // compute.learn_processes)
+    device = f"cuda:{rank}" if kind == "cuda" else kind
+    if kind == "cuda":
+        torch.cuda.set_device(rank)
+    own = work.settings.replace("compute", device=device, threads=threads)
+    distributed.init_process_group(
+        "nccl" if kind == "cuda" else "gloo",
+        store=distributed.FileStore(str(work.scratch / "rendezvous"), compute.learn_processes),
+        rank=rank,
+        world_size=compute.learn_processes,
+    )
+    try:
+        stats = steps(replace(work, raw_settings=own.model_dump()), out, rank == 0)
+    except (SelfcorrectError, OSError) as error:
+        (work.scratch / "error.txt").write_text(str(error))
+        raise
+    if rank == 0:
+        (work.scratch / "stats.json").write_text(json.dumps(stats))
+    distributed.destroy_process_group()

@@ -1,0 +1,68 @@
+"""The problem and the models, built once per process and kept for the whole execution."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sc_core.bundle import with_feedback_decided
+from sc_core.correctors import Corrector, build_corrector
+from sc_core.generators import Generator, build_generator
+from sc_core.problems import Problem, build_problem
+from sc_core.settings import Settings
+from sc_tasks.job import Work
+from storage.journal import LedgerJournal
+from storage.ledger import Ledger
+
+Held = TypeVar("Held")
+_held: dict[str, tuple[object, Any]] = {}
+
+
+def release() -> None:
+    _held.clear()
+
+
+def _keep(slot: str, identity: object, build: Callable[[], Held]) -> Held:
+    if slot not in _held or _held[slot][0] != identity:
+        _held.pop(slot, None)
+        _held[slot] = identity, build()
+    held: Held = _held[slot][1]
+    return held
+
+
+def problem(work: Work) -> Problem:
+    return _keep("problem", work.execution, lambda: build_problem(work.settings))
+
+
+def corrector_settings(work: Work) -> Settings:
+    return with_feedback_decided(work.settings, problem(work).needs_gold)
+
+
+def generator(work: Work) -> Generator:
+    def build() -> Generator:
+        built = build_generator(work.settings)
+        ledger = Ledger(Path(work.run), work.run_id, work.settings.compute.ledger_url_env)
+        built.journal = LedgerJournal(ledger)
+        return built
+
+    return _keep("generator", (work.execution, work.raw_settings["generator"]), build)
+
+
+def corrector_to_train(work: Work) -> Corrector:
+    """In whatever state it was left: the caller resumes it from a checkpoint."""
+    _held.pop("checkpoint", None)
+    return _corrector(work)
+
+
+def untrained_corrector(work: Work) -> Corrector:
+    _held.pop("corrector", None)
+    return corrector_to_train(work)
+
+
+def trained_corrector(work: Work) -> Corrector:
+    corrector, checkpoint = _corrector(work), work.path("checkpoint")
+    _keep("checkpoint", (work.execution, checkpoint), lambda: corrector.load(checkpoint))
+    return corrector
+
+
+def _corrector(work: Work) -> Corrector:
+    return _keep("corrector", work.execution, lambda: build_corrector(corrector_settings(work)))

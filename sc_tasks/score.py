@@ -1,0 +1,187 @@
+"""Score: give new texts their value, and add them to the pool. A repeat is only counted."""
+
+import logging
+import random
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from sc_core.errors import SelfcorrectError
+from sc_core.inference import judged
+from sc_core.problems import Problem
+from sc_core.records import Completion, Row
+from sc_core.splits import outside_examples
+from sc_tasks import resident
+from sc_tasks.execution import Execution
+from sc_tasks.initialize import Prompts
+from sc_tasks.job import VALUE, Input, Job, Stage, Stats, Work
+from storage.tables import hypothesis_id, read_table, write_table
+
+#: For each prompt shard, its hypothesis files so far. A prompt's hypotheses never span shards.
+Pool = list[list[Input]]
+Record = dict[str, Any]
+LONGEST_CUT = 5
+log = logging.getLogger("selfcorrect")
+
+
+def start_pool(execution: Execution, prompts: Prompts, drafts: list[Input]) -> Pool:
+    empty: Pool = [[] for _ in drafts]
+    pool = _score(execution, FIRST, 0, prompts, empty, drafts)
+    stats = [files[0].unit.stats for files in pool]
+    if execution.settings.loop.examples:
+        listed, used = stats[0]["examples_listed"], sum(each["examples_used"] for each in stats)
+        if not used:
+            raise SelfcorrectError("loop.examples: no example has the `id` of a training row.")
+        if used < listed:
+            log.warning(
+                "loop.examples: %d of %d name no training row; skipped.", listed - used, listed
+            )
+    if execution.settings.loop.references and not any(each["references"] for each in stats):
+        raise SelfcorrectError("loop.references is on, but no training row has `references`.")
+    return pool
+
+
+def add_to_pool(
+    execution: Execution, iteration: int, prompts: Prompts, pool: Pool, candidates: list[Input]
+) -> Pool:
+    return _score(execution, LATER, iteration, prompts, pool, candidates)
+
+
+def _score(
+    execution: Execution,
+    stage: Stage,
+    iteration: int,
+    prompts: Prompts,
+    pool: Pool,
+    new: list[Input],
+) -> Pool:
+    jobs = [
+        Job(
+            stage,
+            f"score-{iteration:03d}-{shard:05d}",
+            iteration,
+            {"prompts": [file], "pool": pool[shard], "candidates": [new[shard]]},
+        )
+        for shard, file in enumerate(prompts["train"])
+    ]
+    units = execution.do(jobs, f"Iteration {iteration}, scoring" if iteration else "Scoring drafts")
+    return [
+        [*old, Input(unit, "hypotheses.parquet")] for old, unit in zip(pool, units, strict=True)
+    ]
+
+
+class ShardScorer:
+    def __init__(self, work: Work) -> None:
+        self.work, self.rows = work, work.rows()
+        earlier = [
+            pl.read_parquet(p, columns=["hypothesis_id"], glob=False) for p in work.paths("pool")
+        ]
+        self.known = {known for frame in earlier for known in frame["hypothesis_id"]}
+        self.repeats: Counter[tuple[str, str, str]] = Counter()
+
+    def score_new(self, candidates: list[Record]) -> list[Record]:
+        new = []
+        for candidate in candidates:
+            own_id = hypothesis_id(candidate["prompt_id"], candidate["text"])
+            if own_id in self.known:
+                self.repeats[own_id, candidate["prompt_id"], candidate["source"]] += 1
+            else:
+                self.known.add(own_id)
+                new.append({"cut_off": False, **candidate, "hypothesis_id": own_id})
+        attempts = judged(
+            resident.problem(self.work),
+            [self.rows[record["prompt_id"]] for record in new],
+            [Completion(record["text"], cut_off=record["cut_off"]) for record in new],
+        )
+        return [
+            {**record, **vars(attempt.score), "iteration": self.work.iteration}
+            for record, attempt in zip(new, attempts, strict=True)
+        ]
+
+    def write(self, out: Path, hypotheses: list[Record]) -> Stats:
+        write_table(out, "hypotheses", hypotheses)
+        names = ("hypothesis_id", "prompt_id", "source", "iteration", "count")
+        repeats = ((*key, self.work.iteration, count) for key, count in self.repeats.items())
+        write_table(out, "repeats", (dict(zip(names, row, strict=True)) for row in repeats))
+        return {
+            "hypotheses": len(hypotheses),
+            "repeats": self.repeats.total(),
+            "unscored": sum(record["value"] is None for record in hypotheses),
+            "failed_in_value_function": sum(bool(record["error"]) for record in hypotheses),
+        }
+
+
+def score_shard(work: Work, out: Path) -> Stats:
+    scorer = ShardScorer(work)
+    return scorer.write(out, scorer.score_new(read_table(work.paths("candidates"))))
+
+
+def score_first_shard(work: Work, out: Path) -> Stats:
+    """The first pool also takes references, outside examples and near pairs."""
+    scorer, loop = ShardScorer(work), work.settings.loop
+    examples = _examples(resident.problem(work))
+    given = list(_given_texts(scorer.rows, loop.references, examples))
+    hypotheses = scorer.score_new(read_table(work.paths("candidates")) + given)
+    values = {record["hypothesis_id"]: record["value"] for record in hypotheses}
+    cuts = scorer.score_new(list(_cuts(work, hypotheses, loop.near_pairs)))
+    worse = [c for c in cuts if c["value"] is not None and c["value"] < values[c["parent_id"]]]
+    # A cut that lost no value makes no pair.
+    useless = {cut["hypothesis_id"] for cut in cuts} - {cut["hypothesis_id"] for cut in worse}
+    scorer.repeats = Counter({key: n for key, n in scorer.repeats.items() if key[0] not in useless})
+    sources = Counter(record["source"] for record in given)
+    return scorer.write(out, hypotheses + worse) | {
+        "dropped_cuts_no_worse": len(useless),
+        "references": sources["reference"],
+        "examples_used": sources["example"],
+        "examples_listed": sum(map(len, examples.values())),
+    }
+
+
+@lru_cache(maxsize=1)
+def _examples(problem: Problem) -> dict[str, list[str]]:
+    return outside_examples(problem)
+
+
+def _given_texts(
+    rows: dict[str, Row], references: bool, examples: dict[str, list[str]]
+) -> Iterator[Record]:
+    for prompt_id, row in rows.items():
+        for text in row.references if references else ():
+            yield {"prompt_id": prompt_id, "text": text, "source": "reference"}
+        for text in examples.get(str(row.id), ()):
+            yield {"prompt_id": prompt_id, "text": text, "source": "example"}
+
+
+def _cuts(work: Work, hypotheses: list[Record], count: int) -> Iterator[Record]:
+    """A prompt's best texts, each with a random span of words cut out."""
+    by_prompt: dict[str, list[Record]] = {}
+    for record in hypotheses:
+        if record["value"] is not None:
+            by_prompt.setdefault(record["prompt_id"], []).append(record)
+    for prompt_id, siblings in by_prompt.items():
+        dice, top = random.Random(work.seed(prompt_id)), max(each["value"] for each in siblings)
+        for parent in dice.choices([each for each in siblings if each["value"] == top], k=count):
+            if len(words := parent["text"].split(" ")) > 1:
+                width = dice.randint(1, min(LONGEST_CUT, len(words) // 2))
+                start = dice.randint(0, len(words) - width)
+                text = " ".join(words[:start] + words[start + width :])
+                parent_id = parent["hypothesis_id"]
+                yield {
+                    "prompt_id": prompt_id,
+                    "text": text,
+                    "source": "cut",
+                    "parent_id": parent_id,
+                }
+
+
+FIRST = Stage(
+    "score",
+    score_first_shard,
+    (*VALUE, "loop.references", "loop.examples", "loop.near_pairs", "loop.seed"),
+    spread=True,
+)
+LATER = Stage("score", score_shard, VALUE, spread=True)

@@ -1,0 +1,52 @@
+"""Train a small corrector that repairs a frozen language model's drafts.
+
+This is the only package that users import. Its names load on first use, so importing is quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sc_core.correctors.base import Corrector, Step
+    from sc_core.errors import PassingFault, SelfcorrectError
+    from sc_core.generators.base import Generator
+    from sc_core.problems.base import Problem
+    from sc_core.records import Completion, Decoding, Example, Request, Row, Score
+    from selfcorrect.loaded import Correction, LoadedCorrector, load
+    from selfcorrect.running import evaluate, train
+
+_HOMES = {
+    "sc_core.correctors.base": ("Corrector", "Step"),
+    "sc_core.errors": ("PassingFault", "SelfcorrectError"),
+    "sc_core.generators.base": ("Generator",),
+    "sc_core.problems.base": ("Problem",),
+    "sc_core.records": ("Completion", "Decoding", "Example", "Request", "Row", "Score"),
+    "selfcorrect.loaded": ("Correction", "LoadedCorrector", "load"),
+    "selfcorrect.running": ("evaluate", "train"),
+}
+__all__ = [
+    "Completion",
+    "Correction",
+    "Corrector",
+    "Decoding",
+    "Example",
+    "Generator",
+    "LoadedCorrector",
+    "PassingFault",
+    "Problem",
+    "Request",
+    "Row",
+    "Score",
+    "SelfcorrectError",
+    "Step",
+    "evaluate",
+    "load",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(module), name)
+    raise AttributeError(f"module 'selfcorrect' has no attribute {name!r}")

@@ -1,0 +1,22 @@
+"""Try the settings, files, generator and value function on a few rows, and estimate a run."""
+
+from argparse import ArgumentParser, Namespace
+
+from selfcorrect.commands import add_config, add_overrides
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_config(parser)
+    parser.add_argument("--rows", type=int, default=4, help="how many rows to try (default: 4)")
+    add_overrides(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from sc_core.settings_file import load_settings
+    from selfcorrect.terminal import printable
+    from selfcorrect.trial import try_settings
+
+    for line in try_settings(
+        load_settings(arguments.config, arguments.overrides), max(arguments.rows, 1)
+    ):
+        print(printable(line), flush=True)

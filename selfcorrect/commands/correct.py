@@ -1,0 +1,40 @@
+"""Correct each row of a file, and print one JSON line for each, in order."""
+
+import json
+import logging
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from selfcorrect.commands import add_overrides, add_run
+
+NOTES = {
+    "cut_off": "texts were cut off at max_new_tokens",
+    "input_cut": "inputs were longer than max_input_tokens",
+    "unscored": "texts got no value",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_run(parser, "a run or an exported corrector")
+    parser.add_argument("file", metavar="FILE", type=Path, help="the rows; - is standard input")
+    parser.add_argument("--trajectory", action="store_true", help="also print every round")
+    add_overrides(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from sc_core.inputs.rows import read_rows
+    from sc_core.progress import track
+    from selfcorrect.loaded import BATCH_ROWS, LoadedCorrector
+
+    corrector = LoadedCorrector(arguments.run, arguments.overrides)
+    rows = read_rows(arguments.file, corrector.problem, corrector.check_row)
+    with track("Correcting", len(rows)) as advance:
+        for first in range(0, len(rows), BATCH_ROWS):
+            for correction in corrector.correct_rows(rows[first : first + BATCH_ROWS]):
+                shown = asdict(correction) if arguments.trajectory else correction.as_row()
+                print(json.dumps(shown), flush=True)
+                advance(1)
+    for name, note in NOTES.items():
+        if count := corrector.counts[name]:
+            logging.getLogger("selfcorrect").warning("%d %s.", count, note)

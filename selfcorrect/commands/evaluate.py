@@ -1,0 +1,35 @@
+"""Compare the corrector with the drafts and with resampling, on the test prompts."""
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from selfcorrect.commands import add_json, add_overrides, add_run
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_run(parser)
+    parser.add_argument("--split", choices=["test", "validation"], default="test")
+    parser.add_argument("--iteration", type=int, help="default: the best on validation")
+    add_overrides(parser)
+    add_json(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from flows.private_server import prefect_api
+    from sc_core.bundle import read_settings
+    from selfcorrect.results import print_evaluation
+    from storage.run import writer_lock
+
+    read_settings(arguments.run, tuple(arguments.overrides))
+    with writer_lock(arguments.run):
+        pass  # A second writer is refused now, not after Prefect has started.
+    with prefect_api():
+        from flows.evaluation import evaluate
+
+        figures = evaluate(
+            str(arguments.run), arguments.overrides, arguments.split, arguments.iteration
+        )
+    if arguments.json:
+        print(json.dumps(figures, indent=1))
+    else:
+        print_evaluation(figures)

@@ -1,0 +1,13 @@
+"""Print a commented settings file."""
+
+from argparse import ArgumentParser, Namespace
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("kind", metavar="KIND", help="lexical or custom")
+
+
+def run(arguments: Namespace) -> None:
+    from selfcorrect.templates import settings_template
+
+    print(settings_template(arguments.kind), end="")

@@ -1,0 +1,149 @@
+"""An evaluation's figures in words and rows, for the terminal, the report and the model card."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from selfcorrect.terminal import print_table, printable
+
+Figures = dict[str, Any]
+Table = tuple[list[str], list[list[str]]]
+
+
+def number(value: float | None, form: str = ".3f") -> str:
+    return "-" if value is None else format(value, form)
+
+
+def with_interval(value: float | None, interval: list[float] | None, form: str = ".3f") -> str:
+    ends = f" [{interval[0]:{form}}, {interval[1]:{form}}]" if interval else ""
+    return number(value, form) + ends
+
+
+def last_rounds(figures: Figures) -> dict[str, Figures]:
+    return {row["system"]: row for row in figures["systems"]}
+
+
+def _rows(figures: Figures) -> Iterator[tuple[str, Figures]]:
+    """Every round of the corrector, and the last of each rival."""
+    last = last_rounds(figures)
+    for row in figures["systems"]:
+        if row["system"].startswith("corrector"):
+            yield f"{row['system']}, round {row['round']}", row
+        elif row is last[row["system"]]:
+            yield row["system"], row
+
+
+def value_table(figures: Figures) -> Table:
+    header = [
+        "system",
+        "value [95% interval]",
+        "at target",
+        "fixed",
+        "broken",
+        "unchanged",
+        "last text",
+    ]
+    return header, [
+        [name, with_interval(row["value"], row["interval"]), number(row["at_target"], ".1%")]
+        + [str(row[count]) for count in ("fixed", "broken", "unchanged")]
+        + [number(row["last_value"])]
+        for name, row in _rows(figures)
+    ]
+
+
+def text_table(figures: Figures) -> Table:
+    forms = {"similarity": ".2f", "length": ".1f", "perplexity": ".1f", "bleu": ".1f"}
+    first = figures["systems"][0]
+    forms = {name: form for name, form in forms.items() if first[name] is not None}
+    return ["system", *forms, *first["metrics"]], [
+        [name, *(number(row[key], form) for key, form in forms.items())]
+        + [number(value) for value in row["metrics"].values()]
+        for name, row in _rows(figures)
+    ]
+
+
+def cost_table(figures: Figures) -> Table:
+    keys = ["generator_calls", "corrector_calls", "generator_tokens", "corrector_tokens"]
+    return ["system", *(key.replace("_", " ") for key in keys), "seconds"], [
+        [name, *(str(row[key]) for key in keys), number(row["seconds"], ".1f")]
+        for name, row in _rows(figures)
+    ]
+
+
+def verdicts(figures: Figures) -> list[str]:
+    lines = []
+    for each in figures["comparisons"]:
+        temperature = figures["temperatures"].get(each["rival"])
+        rival = each["rival"] + (f" (temperature {temperature:g})" if temperature else "")
+        line = f"{each['system']} against {rival}: {each['verdict']}; "
+        line += f"value {with_interval(each['difference'], each['interval'], '+.3f')}"
+        if each["at_target_difference"] is not None:
+            share = with_interval(each["at_target_difference"], each["at_target_interval"], "+.1%")
+            line += f", at target {share}"
+        lines.append(line)
+    return lines
+
+
+def caveats(figures: Figures) -> list[str]:
+    lines = []
+    if not figures["temperatures"]:
+        lines.append("No generator is set, so there is no resampling to compare with.")
+    if not figures["uses_value"]:
+        lines.append("The value did not steer these rounds, so resampling is a majority vote.")
+    if any(row["oracle"] for row in figures["systems"]):
+        lines.append("Oracle rows used the gold answer to stop and choose; no application can.")
+    if figures["split"] == "validation":
+        lines.append("These rows also chose the checkpoint and the rivals' temperatures.")
+    if shared := figures["shared_with_training"]:
+        lines.append(f"{shared} of these prompts also occur in training: see `audit RUN leaks`.")
+    for system, row in last_rounds(figures).items():
+        counts = {
+            "outputs have no value and are left out of its mean": row["unscored"],
+            "texts were cut off": row["cut_off"],
+            "inputs were too long": row["input_cut"],
+        }
+        lines += [f"{system}: {count} {what}." for what, count in counts.items() if count]
+    return lines
+
+
+def print_evaluation(figures: Figures) -> None:
+    title = f"Iteration {figures['iteration']} on {figures['prompts']} {figures['split']} prompts"
+    print_table(*value_table(figures), title)
+    print_table(*text_table(figures))
+    print_table(*cost_table(figures))
+    print("\n".join(verdicts(figures) + caveats(figures)))
+
+
+def print_examples(figures: Figures) -> None:
+    for example in figures["examples"]:
+        print(printable(f"\n{example['prompt']}"))
+        print(printable(f"  draft     {number(example['draft_value'], '.2f')}  {example['draft']}"))
+        print(printable(f"  corrected {number(example['value'], '.2f')}  {example['text']}"))
+
+
+def print_history(history: list[Figures]) -> None:
+    ends = [last_rounds(figures) for figures in history]
+    rows = [(name, row) for name, row in ends[0].items() if not name.startswith("corrector")]
+    rows += [
+        (f"{name}, iteration {iteration}", row)
+        for iteration, systems in enumerate(ends, 1)
+        for name, row in systems.items()
+        if name.startswith("corrector")
+    ]
+    print_table(
+        ["system", "value [95% interval]", "at target", "fixed", "broken"],
+        [
+            [
+                name,
+                with_interval(r["value"], r["interval"]),
+                number(r["at_target"], ".1%"),
+                r["fixed"],
+                r["broken"],
+            ]
+            for name, r in rows
+        ],
+        f"On {history[0]['prompts']} validation prompts",
+    )
+    values = [(systems["corrector"]["value"], n) for n, systems in enumerate(ends)]
+    best = history[max((pair for pair in values if pair[0] is not None), default=(0, -1))[1]]
+    print(f"Kept: iteration {best['iteration']}.")
+    print("\n".join(verdicts(best) + caveats(best)))

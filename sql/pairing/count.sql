@@ -1,0 +1,16 @@
+-- For each prompt of one block: how many hypotheses can start a pair, and how many are good enough
+-- to be paired with themselves. With no target, good means the best of its prompt.
+INSERT INTO counts
+SELECT
+    prompt_id,
+    $block,
+    count(*),
+    count(*) FILTER (source <> 'cut'),
+    count(*) FILTER (CASE WHEN $any_pair THEN siblings > 1 ELSE value < top END),
+    count(*) FILTER (value >= coalesce($target, top) AND source <> 'cut')
+FROM hypotheses
+JOIN (
+    SELECT prompt_id, max(value) AS top, count(value) AS siblings FROM hypotheses GROUP BY prompt_id
+) USING (prompt_id)
+WHERE value IS NOT NULL
+GROUP BY prompt_id;

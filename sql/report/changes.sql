@@ -1,0 +1,21 @@
+-- Drafts that the corrector changed: what it returned, and the rounds that made a draft worse.
+WITH changes AS (
+    SELECT 'returned' AS stage, prompt_id, sample, draft, draft_value, text, value
+    FROM outputs
+    WHERE system = 'corrector' AND split = $split AND iteration = $iteration AND text <> draft
+    UNION ALL
+    SELECT 'discarded', prompt_id, sample, draft, draft_value, later.text, later.value
+    FROM outputs
+    JOIN trajectories AS later USING (iteration, split, system, prompt_id, sample)
+    WHERE system = 'corrector' AND split = $split AND iteration = $iteration
+        AND later.value < draft_value AND later.text <> outputs.text
+),
+labelled AS (
+    SELECT *,
+        CASE WHEN value > draft_value THEN 'fix' WHEN value < draft_value THEN 'regression' ELSE 'other' END AS kind
+    FROM changes
+)
+SELECT labelled.*, prompt, count(*) OVER (PARTITION BY kind) AS total
+FROM labelled JOIN prompts USING (prompt_id)
+QUALIFY row_number() OVER (PARTITION BY kind ORDER BY md5(prompt_id), sample, text) <= $most
+ORDER BY kind, md5(prompt_id), sample, text;

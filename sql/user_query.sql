@@ -1,0 +1,2 @@
+-- query() accepts one SELECT and nothing else, not even a COPY inside a WITH.
+FROM query($text);

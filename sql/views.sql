@@ -1,0 +1,27 @@
+-- Views on top of the stored tables: prompts, hypotheses, repeats, pairs and trajectories.
+
+-- The value-improving join. It is quadratic, so it is never stored, and sampling never builds it.
+-- A NULL value pairs with nothing. A cut is damaged on purpose, so it is never the better text.
+CREATE VIEW improving_pairs AS
+SELECT
+    worse.prompt_id,
+    worse.hypothesis_id AS worse_id,
+    better.hypothesis_id AS better_id,
+    better.value - worse.value AS gain
+FROM hypotheses AS worse
+JOIN hypotheses AS better ON better.prompt_id = worse.prompt_id AND better.value > worse.value
+WHERE better.source <> 'cut';
+
+-- What each evaluated system returned in the end, beside the draft that it began with.
+CREATE VIEW outputs AS
+SELECT
+    iteration, split, system, prompt_id, sample, ends.rounds,
+    draft.text AS draft, draft.value AS draft_value, answer.text, answer.value
+FROM (
+    SELECT iteration, split, system, prompt_id, sample,
+        max(round) AS rounds, arg_max(chosen_round, round) AS round
+    FROM trajectories
+    GROUP BY ALL
+) AS ends
+JOIN trajectories AS answer USING (iteration, split, system, prompt_id, sample, round)
+JOIN (FROM trajectories WHERE round = 0) AS draft USING (iteration, split, system, prompt_id, sample);

@@ -1,0 +1,88 @@
+"""Drawing pairs from a pool of any size, a block of prompts at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from sc_core.digests import derive_seed
+from sc_core.errors import SelfcorrectError
+from sc_core.settings import LoopSettings
+from sc_core.similarity import similarities
+from sql.queries import query
+from storage.database import Connection, attach, fetch
+
+BLOCK_ROWS = 250_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    #: In the order drawn, with the columns of `pairs` and the texts `worse` and `better`.
+    pairs: list[dict[str, Any]]
+    totals: dict[str, int]
+
+
+def draw_pairs(
+    database: Connection,
+    shards: Sequence[Sequence[Path]],
+    loop: LoopSettings,
+    iteration: int,
+    target: float | None,
+) -> Sample:
+    """`shards` groups the hypothesis files so that each prompt is in one group only."""
+    blocks, any_pair = list(_blocks(shards)), loop.pairing == "any"
+    seed = derive_seed(loop.seed, "pair", iteration)
+    database.create_function("similarity", similarities, ["VARCHAR"] * 2, "DOUBLE", type="arrow")  # type: ignore[call-overload]
+    database.execute(query("pairing/setup"))
+    for block, files in enumerate(blocks):
+        attach(database, "hypotheses", files)
+        fetch(database, "pairing/count", block=block, any_pair=any_pair, target=target)
+    totals = {name: int(total) for name, total in fetch(database, "pairing/totals")[0].items()}
+    if not totals["improvable"]:
+        raise SelfcorrectError(_why_no_pair(totals["scored"]))
+    draws = loop.steps * loop.batch_size
+    fetch(database, "pairing/draw_worse", seed=seed, draws=draws, keep_share=loop.keep_share)
+    pairs = []
+    for block, files in enumerate(blocks):
+        attach(database, "hypotheses", files)
+        fetch(database, "pairing/rank", block=block)
+        pairs += fetch(
+            database,
+            "pairing/draw_better",
+            block=block,
+            seed=seed,
+            any_pair=any_pair,
+            # In that ablation the value must not come back in through the weights.
+            alpha=0.0 if any_pair else loop.alpha,
+            beta=loop.beta,
+            max_siblings=loop.max_siblings,
+        )
+    return Sample(sorted(pairs, key=lambda pair: pair["draw"]), totals)
+
+
+def _blocks(shards: Sequence[Sequence[Path]]) -> Iterator[list[Path]]:
+    block: list[Path] = []
+    rows = 0
+    for files in shards:
+        block += files
+        rows += sum(pq.ParquetFile(file).metadata.num_rows for file in files)
+        if rows >= BLOCK_ROWS:
+            yield block
+            block, rows = [], 0
+    if block:
+        yield block
+
+
+def _why_no_pair(scored: int) -> str:
+    if not scored:
+        return (
+            "No pair exists: no hypothesis has a value. See why with `selfcorrect audit RUN "
+            "unscored`, then fix the value function or raise generator.max_new_tokens."
+        )
+    return (
+        f"No pair exists: within each prompt, all hypotheses have the same value ({scored} were "
+        "scored). Give partial credit in the value function, raise loop.samples or "
+        "generator.temperature, or add better texts with loop.references or loop.examples."
+    )
