@@ -79,7 +79,7 @@ def drafts_for(
     if wanted := [place for place, row in enumerate(rows) if row.draft is None]:
         model = generator()
         decoding = model.settings.generator.decoding(model.settings.generator.decode)
-        prompts = [rows[place].prompt for place in wanted]
+        prompts = [rows[place].conversation or rows[place].prompt for place in wanted]
         made = model.generate(prompts, decoding, 1, [seeds[place] for place in wanted])
         for place, (draft,) in zip(wanted, made, strict=True):
             drafts[place] = draft

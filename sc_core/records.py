@@ -29,6 +29,8 @@ class Row:
     references: list[str] = field(default_factory=list)
     draft: str | None = None
     columns: dict[str, Any] = field(default_factory=dict)
+    #: What the generator is asked, where that is more than the prompt: a served chat's history.
+    conversation: list[dict[str, str]] | None = None
 
 
 @dataclass(frozen=True)

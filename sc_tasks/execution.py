@@ -19,11 +19,9 @@ from sc_tasks.runners import RayRunner, Result, run_here
 from sc_tasks.task import build_task
 from storage.cache import Product
 from storage.ledger import Ledger
-from storage.manifest import Unit
+from storage.manifest import LOSSES, Unit
 from storage.run import MODEL_STAGES, TUNED_GENERATOR, Run
 
-#: Counts that the user should hear of when they are not zero.
-LOSSES = ("unscored", "failed", "cut_off", "input_cut", "dropped", "subset", "shared")
 log = logging.getLogger("selfcorrect")
 
 

@@ -1,6 +1,5 @@
 """An evaluation's figures: every system by round, and the corrector against each rival."""
 
-import json
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -68,7 +67,7 @@ def _figures(
         stage, name, iteration, {"prompts": split.prompts, **systems}, params, {"costs": costs}
     )
     (unit,) = execution.do([job], f"Iteration {iteration}, figures on {split.name}")
-    return dict(json.loads((execution.run.folder / unit.files["figures.json"].path).read_bytes()))
+    return execution.manifest.figures(execution.run.folder, unit.name) or {}
 
 
 def summarize(work: Work, out: Path) -> Stats:
@@ -157,11 +156,12 @@ def _losses(work: Work, model: str, texts: list[str]) -> dict[str, tuple[float, 
 
 def _costs(costs: dict[str, list[list[dict[str, float]]]], system: str, number: int) -> Figures:
     """Totals over all prompts, for the draft and the rounds up to this one."""
-    spent = [shard[0] for shard in costs["draft"]]
-    spent += [each for shard in costs.get(system, []) for each in shard[:number]]
-    totals: Figures = {
-        name: int(sum(each.get(name, 0) for each in spent))
-        for name in (*COUNTS, "cut_off", "input_cut")
+    drafting = [shard[0] for shard in costs["draft"]]
+    own = [each for shard in costs.get(system, []) for each in shard[: max(number, 1)]]
+    spent = own if system == "draft" else drafting + own
+    totals: Figures = {name: int(sum(each.get(name, 0) for each in spent)) for name in COUNTS}
+    totals |= {
+        name: int(sum(each.get(name, 0) for each in own)) for name in ("cut_off", "input_cut")
     }
     return totals | {"seconds": sum(each["seconds"] for each in spent)}
 

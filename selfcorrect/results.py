@@ -97,9 +97,9 @@ def caveats(figures: Figures) -> list[str]:
         lines.append(f"{shared} of these prompts also occur in training: see `audit RUN leaks`.")
     for system, row in last_rounds(figures).items():
         counts = {
-            "outputs have no value and are left out of its mean": row["unscored"],
-            "texts were cut off": row["cut_off"],
-            "inputs were too long": row["input_cut"],
+            "without a value, and left out of the mean": row["unscored"],
+            "cut off at max_new_tokens": row["cut_off"],
+            "over max_input_tokens": row["input_cut"],
         }
         lines += [f"{system}: {count} {what}." for what, count in counts.items() if count]
     return lines

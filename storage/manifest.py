@@ -1,5 +1,6 @@
 """The list of a run's finished work. With the folder, it is all that a reader needs."""
 
+import json
 import uuid
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -10,6 +11,8 @@ from sc_core.errors import SelfcorrectError, describe
 from sc_core.stored import FORMAT, read_stored, write_json
 
 MANIFEST = "manifest.json"
+#: How the counts in a unit's `stats` begin that the user should hear of when they are not zero.
+LOSSES = ("unscored", "failed", "cut_off", "input_cut", "dropped", "subset", "shared")
 TABLES = ("prompts", "hypotheses", "repeats", "pairs", "trajectories")
 
 
@@ -76,6 +79,21 @@ class Manifest:
         return sorted(
             (f for f in files if f.path.startswith(f"pool/{table}/")), key=lambda f: f.path
         )
+
+    def figures(self, run: Path, name: str) -> dict[str, Any] | None:
+        """A stored evaluation: `figures-001` on validation, or `figures-test-001`."""
+        if name not in self.units:
+            return None
+        if fault := self.units[name].damage(run):
+            raise SelfcorrectError(
+                f"{fault}. Run `selfcorrect train` on the run again to rebuild it."
+            )
+        return dict(json.loads((run / self.units[name].files["figures.json"].path).read_bytes()))
+
+    def headline_figures(self, run: Path) -> dict[str, Any] | None:
+        """The best iteration's: on test if it was evaluated there, and else on validation."""
+        names = (f"figures-{split}{self.best:03d}" for split in ("test-", "validation-", ""))
+        return next(filter(None, (self.figures(run, name) for name in names)), None)
 
     def write(self, run: Path) -> None:
         tables = {table: [file.path for file in self.table_files(table)] for table in TABLES}

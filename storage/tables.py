@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,8 @@ import pyarrow.parquet as pq
 from sc_core.records import Row, prompt_text
 
 TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int32(), pa.float64(), pa.bool_()
+
+ROW_FIELDS = ("id", "prompt", "references", "draft", "columns")
 
 SCHEMAS = {
     "prompts": {"prompt_id": TEXT, "split": TEXT, "prompt": TEXT, "id": TEXT, "row": TEXT},
@@ -102,7 +103,7 @@ def prompt_record(row: Row, split: str) -> dict[str, Any]:
         "split": split,
         "prompt": prompt_text(row.prompt),
         "id": str(row.id),
-        "row": json.dumps(asdict(row), ensure_ascii=False),
+        "row": json.dumps({name: getattr(row, name) for name in ROW_FIELDS}, ensure_ascii=False),
     }
 
 

@@ -42,9 +42,7 @@ def prepare(folder: Path | None) -> dict[str, Rows]:
     ]
     sizes = Counter(len(row["concepts"]) for row in test)
     count = min(VALIDATION_SETS, len(shuffled) // 5)
-    validation, train = _take(
-        shuffled, {size: count * n // len(test) for size, n in sizes.items()}
-    )
+    validation, train = _take(shuffled, {size: count * n // len(test) for size, n in sizes.items()})
     small = _take(train, SMALL_TRAINING)[0]
     return {"train": train, "train-small": small, "validation": validation, "test": test}
 

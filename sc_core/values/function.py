@@ -96,7 +96,8 @@ class FunctionValue(Value):
             )
 
     def score(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
-        distinct = len({row.id for row in rows})
+        # By object, not by `id`: rows that are corrected or served need no unique one.
+        distinct = len({id(row) for row in rows})
         allowed = math.ceil(self.limits.failure_budget * distinct)
         scores: list[Score] = []
         failed = set()
@@ -110,7 +111,7 @@ class FunctionValue(Value):
                         (score,) = self._attempt([row], [text])
                 assert score
                 if score.error:
-                    failed.add(row.id)
+                    failed.add(id(row))
                 if len(failed) > allowed:
                     raise SelfcorrectError(
                         f"{self.spec} failed on {len(failed)} of {distinct} rows, last on row "

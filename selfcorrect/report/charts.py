@@ -1,0 +1,96 @@
+"""The report's charts, as Plotly figures."""
+
+from collections import defaultdict
+from typing import Any
+
+import plotly.graph_objects as go
+import polars as pl
+
+from selfcorrect.results import Figures, last_rounds
+
+COLOURS = {"corrector": "#0b6bcb", "resampling": "#d9730d", "draft": "#777777", "reask": "#8e44ad"}
+SMOOTHING = 10
+
+
+def value_by_iteration(history: list[Figures]) -> go.Figure:
+    points = defaultdict(list)
+    for figures in history:
+        for system, row in last_rounds(figures).items():
+            points[system].append((figures["iteration"], row))
+    return _value_lines(points, "iteration")
+
+
+def value_by_round(figures: Figures) -> go.Figure:
+    draft, *others = figures["systems"]
+    points: dict[str, list[Any]] = defaultdict(lambda: [(0, draft)])
+    for row in others:
+        points[row["system"]].append((row["round"], row))
+    return _value_lines(points, "round")
+
+
+def loss_by_step(losses: list[list[float | None]]) -> go.Figure:
+    steps = pl.Series([loss for iteration in losses for loss in iteration], dtype=pl.Float64)
+    numbers, figure = list(range(1, len(steps) + 1)), _blank("step", "loss")
+    figure.add_scatter(
+        x=numbers, y=steps.to_list(), name="each step", mode="lines", line_color="#bcd6f2"
+    )
+    smooth = steps.rolling_mean(SMOOTHING, min_samples=1).to_list()
+    figure.add_scatter(
+        x=numbers,
+        y=smooth,
+        name=f"mean of {SMOOTHING}",
+        mode="lines",
+        line_color=COLOURS["corrector"],
+    )
+    for ended in range(1, len(losses)):
+        figure.add_vline(sum(map(len, losses[:ended])) + 0.5, line_dash="dot", line_color="#999999")
+    return figure
+
+
+def pool_make_up(values: list[dict[str, Any]]) -> go.Figure:
+    figure = (
+        _blank("iteration", "new hypotheses").update_layout(barmode="stack").update_xaxes(dtick=1)
+    )
+    for (source,), rows in pl.DataFrame(values).group_by("source", maintain_order=True):
+        figure.add_bar(
+            x=rows["iteration"].to_list(),
+            y=rows["hypotheses"].to_list(),
+            name=source,
+            customdata=rows["mean_value"].to_list(),
+            hovertemplate="%{y} texts, mean value %{customdata:.3f}",
+        )
+    return figure
+
+
+def _value_lines(points: dict[str, list[Any]], across: str) -> go.Figure:
+    figure = _blank(across, "mean value").update_xaxes(dtick=1)
+    for system, own in points.items():
+        # A rule such as appending has no rounds or iterations; the tables show it.
+        if colour := COLOURS.get(system.partition(" ")[0]):
+            known = [(x, row["value"], *(row["interval"] or [row["value"]] * 2)) for x, row in own]
+            known = [point for point in known if point[1] is not None]
+            figure.add_scatter(
+                x=[x for x, *_ in known],
+                y=[value for _, value, *_ in known],
+                name=system,
+                mode="lines+markers",
+                line={"color": colour, "dash": "dash" if "oracle" in system else "solid"},
+                error_y={
+                    "array": [high - value for _, value, _, high in known],
+                    "arrayminus": [value - low for _, value, low, _ in known],
+                    "thickness": 1,
+                },
+            )
+    return figure
+
+
+def _blank(across: str, up: str) -> go.Figure:
+    return go.Figure().update_layout(
+        template="plotly_white",
+        height=310,
+        margin={"l": 60, "r": 10, "t": 30, "b": 45},
+        legend={"orientation": "h", "y": 1.14, "traceorder": "normal"},
+        showlegend=True,
+        xaxis_title=across,
+        yaxis_title=up,
+    )

@@ -1,0 +1,70 @@
+"""Gathering a run's figures into one page. All text reaches it through Jinja's escaping."""
+
+import re
+import secrets
+from difflib import SequenceMatcher
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from sc_core.errors import SelfcorrectError
+from selfcorrect import results
+from selfcorrect.report import charts
+from storage.database import fetch, open_pool
+from storage.manifest import Manifest
+from storage.run import checkpoint_name
+
+MOST_CHANGES = 1000
+
+
+def render_report(run: Path) -> str:
+    manifest = Manifest.read(run)
+    if (figures := manifest.headline_figures(run)) is None:
+        raise SelfcorrectError(f"{run} has finished no iteration yet. Run `selfcorrect train`.")
+    iterations = range(1, manifest.finished + 1)
+    history = [found for n in iterations if (found := manifest.figures(run, f"figures-{n:03d}"))]
+    losses = [manifest.units[checkpoint_name(n)].stats["losses"] for n in iterations]
+    with open_pool(run) as database:
+        values = fetch(database, "audits/values")
+        which = {"split": figures["split"], "iteration": figures["iteration"]}
+        changes = fetch(database, "report/changes", most=MOST_CHANGES, **which)
+    plots = {
+        "Value by iteration, on validation": charts.value_by_iteration(history),
+        f"Value by round, on {figures['split']}": charts.value_by_round(figures),
+        "Training loss": charts.loss_by_step(losses),
+        "What the pool is made of": charts.pool_make_up(values),
+    }
+    pages = Environment(
+        loader=PackageLoader("selfcorrect.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    return pages.get_template("report.html").render(
+        name=run.name,
+        figures=figures,
+        verdicts=results.verdicts(figures),
+        caveats=results.caveats(figures),
+        tables=[
+            table(figures)
+            for table in (results.value_table, results.text_table, results.cost_table)
+        ],
+        plots=[{"title": title, **plot.to_plotly_json()} for title, plot in plots.items()],
+        changes=[
+            change | {"diff": word_diff(change["draft"], change["text"])} for change in changes
+        ],
+        totals={change["kind"]: change["total"] for change in changes},
+        number=results.number,
+        plotly=get_plotlyjs(),
+        nonce=secrets.token_hex(16),
+    )
+
+
+def word_diff(before: str, after: str) -> list[tuple[str, str]]:
+    """Stretches of text, each marked `same`, `del` or `ins`."""
+    old, new = (re.findall(r"\s*(?:\w+|\S)|\s+", text) for text in (before, after))
+    stretches = []
+    for kind, a, b, c, d in SequenceMatcher(None, old, new, autojunk=len(old) > 2000).get_opcodes():
+        if kind == "equal":
+            stretches.append(("same", "".join(old[a:b])))
+        else:
+            stretches += [("del", "".join(old[a:b])), ("ins", "".join(new[c:d]))]
+    return [(kind, text) for kind, text in stretches if text]

@@ -1,0 +1,85 @@
+"""Commented settings files and the settings reference, both made from the settings' own classes."""
+
+import json
+import textwrap
+from typing import Any, Literal, get_args, get_origin
+
+from sc_core.errors import SelfcorrectError, suggest
+from sc_core.settings_file import SECTIONS
+
+LOSSLESS_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_FILES = {"problem.train": "train.jsonl", "problem.test": "test.jsonl"}
+CHOSEN: dict[str, dict[str, Any]] = {
+    "lexical": {
+        **_FILES,
+        "generator.model": "google/flan-t5-small",
+        "generator.max_new_tokens": 48,
+        "corrector.kind": "seq2seq",
+        "corrector.model": "google/flan-t5-small",
+    },
+    # T5's tokenizer loses braces and line breaks, which an unknown task may well need.
+    "custom": {
+        **_FILES,
+        "problem.value": "checks.py:score",
+        "problem.target": 1.0,
+        "generator.model": LOSSLESS_MODEL,
+        "corrector.kind": "causal",
+        "corrector.model": LOSSLESS_MODEL,
+    },
+}
+ROWS = {
+    "lexical": 'A row is {"concepts": ["dog", "catch", "ball"]}.',
+    "custom": 'A row is {"prompt": "..."}, and checks.py has score(prompt, text).',
+}
+#: Offered in comments, with an example where the default is nothing.
+OFFERED: dict[str, Any] = {
+    "problem.validation": "validation.jsonl",
+    "generator.base_url": "http://localhost:8000/v1",
+    "generator.max_requests": 20000,
+    **dict.fromkeys(["generator.max_new_tokens", "generator.temperature", "inference.rounds"]),
+    **dict.fromkeys(["corrector.learning_rate", "corrector.lora_rank", "corrector.max_new_tokens"]),
+    **dict.fromkeys(["loop.iterations", "loop.samples", "loop.steps", "loop.batch_size"]),
+    **dict.fromkeys(["loop.alpha", "loop.beta", "loop.references", "loop.seed"]),
+}
+
+
+def settings_template(kind: str) -> str:
+    if kind not in CHOSEN:
+        raise SelfcorrectError(f"There is no template for {kind!r}. {suggest(kind, CHOSEN)}")
+    chosen = {"problem.kind": kind, **CHOSEN[kind]}
+    lines = [
+        f"# {ROWS[kind]}",
+        "# Paths are relative to this file. docs/settings.md has every key.",
+    ]
+    for section, model in SECTIONS.items():
+        block = []
+        for name, field in model.model_fields.items():
+            if (key := f"{section}.{name}") in chosen or key in OFFERED:
+                value = json.dumps(chosen.get(key) or OFFERED[key] or field.default)
+                block += [f"## {line}" for line in textwrap.wrap(field.description, 96)]
+                block.append(f"{'' if key in chosen else '# '}{name} = {value}")
+        lines += ["", f"[{section}]", *block] if block else []
+    return "\n".join(lines) + "\n"
+
+
+def settings_reference() -> str:
+    """The content of docs/settings.md."""
+    lines = [
+        "# Settings",
+        "",
+        "Settings are one TOML file; `selfcorrect init KIND` prints a start. Paths are relative to",
+        "the file. `--set section.key=value` changes one key, and `--set section.key=` unsets one",
+        "whose default is nothing. `make docs` writes this page from the code.",
+    ]
+    for section, model in SECTIONS.items():
+        lines += ["", f"## [{section}]", "", "| Key | Default | Meaning |", "|---|---|---|"]
+        for name, field in model.model_fields.items():
+            default = (
+                ""
+                if field.default is None or field.is_required()
+                else f"`{json.dumps(field.default)}`"
+            )
+            choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+            listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
+            lines.append(f"| `{name}` | {default} | {field.description}{listed} |")
+    return "\n".join(lines) + "\n"
