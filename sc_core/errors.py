@@ -15,7 +15,7 @@ class PassingFault(SelfcorrectError):
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or lists them all."""
     names = sorted(known)
-    nearest = get_close_matches(name, names, n=1)
+    nearest = names if len(names) == 1 else get_close_matches(name, names, n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
 
 

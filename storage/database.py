@@ -76,7 +76,7 @@ def open_pool(run: Path, memory: str = READER_MEMORY) -> Iterator[Connection]:
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             # Damage that leaves a file's size alone shows only when it is read.
             pooled = (f for table in TABLES for f in manifest.table_files(table))
-            if not isinstance(error, duckdb.ProgrammingError | BrokenPipeError):
+            if not isinstance(error, duckdb.ParserException | BrokenPipeError):
                 for file in pooled:
                     if fault := file_fault(run / file.path, file.size, file.sha256):
                         raise SelfcorrectError(f"{fault}. {repair}") from error

@@ -1,8 +1,10 @@
 """Bulk decoding on CTranslate2, from a conversion that is made once per model."""
 
+import json
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +56,7 @@ class BulkEngine:
     ) -> list[Decoded]:
         """Its random numbers are seeded per batch, so a sample depends on its whole batch."""
         results: dict[int, Decoded] = {}
-        lengths = [max(len(start.input), 32) for start in starts]
-        for batch in batches_by_length(lengths, BATCH_TOKENS // decoding.calls):
+        for batch in self._batches(starts, BATCH_TOKENS // decoding.calls):
             ctranslate2.set_random_seed(derive_seed([starts[index].seed for index in batch]))
             options = self._options(decoding, should_stop)
             inputs = [self._pieces(starts[index].input) for index in batch]
@@ -63,6 +64,17 @@ class BulkEngine:
                 ended = bool(ids) and ids[-1] in self.tokens.ends
                 results[index] = Decoded(ids[:-1] if ended else ids, cut_off=not ended)
         return [results[index] for index in range(len(starts))]
+
+    def _batches(self, starts: Sequence[Start], budget: int) -> Iterator[list[int]]:
+        # A causal model would treat whatever passes the batch's shortest prompt as output, so
+        # its batches hold prompts of one length.
+        groups = defaultdict(list)
+        for index, start in enumerate(starts):
+            groups[0 if self.tokens.seq2seq else len(start.input)].append(index)
+        for group in groups.values():
+            lengths = [max(len(starts[index].input), 32) for index in group]
+            for batch in batches_by_length(lengths, budget):
+                yield [group[place] for place in batch]
 
     def _pieces(self, ids: Ids) -> list[str]:
         return list(self.tokens.tokenizer.convert_ids_to_tokens(ids))
@@ -115,6 +127,7 @@ def _convert(folder: Path) -> Path:
             aside = tempfile.mkdtemp(dir=home)
             try:
                 ctranslate2.converters.TransformersConverter(str(folder)).convert(aside, force=True)
+                _fill_special_tokens(Path(aside, "config.json"))
                 Path(aside).rename(target)
             except OSError:
                 raise
@@ -123,3 +136,10 @@ def _convert(folder: Path) -> Path:
             finally:
                 shutil.rmtree(aside, ignore_errors=True)
     return target
+
+
+def _fill_special_tokens(file: Path) -> None:
+    """CTranslate2 cannot load a model whose tokenizer has no start or unknown token."""
+    config = json.loads(file.read_text())
+    absent = [name for name in ("bos_token", "unk_token") if config.get(name) is None]
+    file.write_text(json.dumps(config | dict.fromkeys(absent, config["eos_token"])))

@@ -128,7 +128,7 @@ class ServerGenerator(Generator):
             "n": r"""['"`]n['"`]|\bn (must|>|is|parameter|value)|one completion""",
             "seed": r"\bseed\b",
             "stop": r"\bstop\b",
-            "max_tokens": r"use '?max_completion_tokens",
+            "max_tokens": r"(?i)use '?max_completion_tokens",
         }
         found = {name for name in signs if name in sent and re.search(signs[name], error.message)}
         if error.status_code in (400, 422) and found:

@@ -5,12 +5,13 @@ SELECT
     top AS value,
     CASE
         WHEN coalesce(scored, 0) = 0 THEN 'nothing scored'
-        WHEN top >= (SELECT target FROM run) THEN 'all at the target'
+        WHEN top >= run.target THEN 'all at the target'
         WHEN scored = 1 THEN 'one hypothesis'
         ELSE 'all equal'
     END AS reason,
     prompt
 FROM prompts
+CROSS JOIN run
 LEFT JOIN (
     SELECT prompt_id, count(value) AS scored, min(value) AS bottom, max(value) AS top
     FROM hypotheses GROUP BY prompt_id

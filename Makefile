@@ -1,0 +1,34 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt -e
+
+.PHONY: install demo test lint test-services test-crash docs
+
+install: .venv/installed-dev
+
+.venv/installed-%: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(INSTALL) '.[$*]'
+	touch $@
+
+demo: .venv/installed-dev
+	$(BIN)/selfcorrect demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -m 'not services'
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs PostgreSQL and Chromium, and downloads small models. It fails if one is missing.
+test-services: .venv/installed-services
+	$(BIN)/pytest -m services
+
+test-crash: .venv/installed-dev
+	CRASH_POINTS=24 $(BIN)/pytest -s tests/flows/test_crash.py
+
+docs: .venv/installed-dev
+	$(BIN)/python -c 'from selfcorrect.templates import *; print(settings_reference(), end="")' > docs/settings.md

@@ -1,0 +1,77 @@
+import functools
+import os
+import shutil
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+from support.mock_server import MockServer
+from support.models import save_model
+from support.project import Project, cli
+
+from sc_core.settings_file import as_overrides, build_settings
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["SELFCORRECT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    # Tests must never reach a server or a key of the developer's own.
+    for name in ("PREFECT_API_URL", "OPENAI_API_KEY", "SELFCORRECT_API_KEY", "RAY_ADDRESS"):
+        os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session")
+def prefect(own_cache):
+    """One private server for all flows. No test module may import Prefect before it is up."""
+    from flows.private_server import prefect_api
+
+    with prefect_api():
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    return functools.cache(lambda kind: str(save_model(tmp_path_factory.mktemp(kind), kind)))
+
+
+@pytest.fixture
+def make_settings(tmp_path):
+    def make(changes=None):
+        return build_settings(
+            {"problem": {"kind": "lexical"}}, tmp_path, as_overrides(changes), "the test"
+        )
+
+    return make
+
+
+@pytest.fixture
+def project(tmp_path, prefect):
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, prefect):
+    """A project with a trained and evaluated run. Tests only read it."""
+    project = Project(tmp_path_factory.mktemp("finished") / "project")
+    project.train()
+    cli("evaluate", project.run)
+    return project
+
+
+@pytest.fixture
+def trained(project, finished):
+    """A copy of that project, to change."""
+    shutil.copytree(finished.run, project.run)
+    return project
+
+
+@pytest.fixture
+def server():
+    mock = MockServer()
+    yield mock
+    mock.shutdown()
+    mock.server_close()

@@ -1,0 +1,45 @@
+import json
+import os
+import subprocess
+import sys
+
+from support.project import ROOT, contents
+
+POINTS = int(os.environ.get("CRASH_POINTS", "3"))
+
+
+def test_a_run_killed_anywhere_ends_with_the_same_pool_and_weights(project, tiny, tmp_path):
+    generator = {
+        "kind": None,
+        "model": tiny("causal"),
+        "max_new_tokens": 6,
+        "finetune_steps": 12,
+        "finetune_learning_rate": 5e-3,
+    }
+    corrector = {
+        "kind": "causal",
+        "model": tiny("causal"),
+        "max_new_tokens": 20,
+        "dropout": True,
+        "max_lossy_share": 0.9,
+    }
+    project.configure({f"generator.{key}": value for key, value in generator.items()})
+    project.configure({f"corrector.{key}": value for key, value in corrector.items()})
+    project.configure(
+        {"loop.references": True, "loop.shard_size": 4, "inference.rounds": 1, "compute.threads": 1}
+    )
+    driver = [
+        sys.executable,
+        ROOT / "tests/support/crash_driver.py",
+        project.config,
+        tmp_path,
+        str(POINTS),
+    ]
+    done = subprocess.run(driver, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    report, unbroken = json.loads(done.stdout), contents(tmp_path / "unbroken")
+    print(report)
+    assert "corrector-002/weights.safetensors" in unbroken["checkpoints"]
+    for number, stage in enumerate(report["killed"]):
+        assert contents(tmp_path / f"killed-{number}") == unbroken, f"killed in {stage}"
+    assert len(set(report["killed"])) == min(POINTS, len(report["stages"]))

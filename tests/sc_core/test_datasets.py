@@ -1,0 +1,48 @@
+import functools
+import hashlib
+import json
+import threading
+from collections import Counter
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+from support.project import COMMONGEN, cli, needs_commongen
+
+from sc_core.datasets import sources
+from sc_core.errors import SelfcorrectError
+
+
+@needs_commongen
+def test_commongen_splits_share_no_set_and_validation_has_the_tests_mix(tmp_path):
+    assert (
+        "not the published file"
+        not in cli("data", "commongen", "--from", COMMONGEN, "--out", tmp_path).err
+    )
+    train, small, validation, test = (
+        [
+            frozenset(json.loads(line)["concepts"])
+            for line in (tmp_path / f"{name}.jsonl").read_text().splitlines()
+        ]
+        for name in ("train", "train-small", "validation", "test")
+    )
+    assert (len(test), Counter(map(len, validation))) == (993, {3: 198, 4: 100, 5: 100})
+    assert set(small) < set(train)
+    assert not (set(train) & set(validation) or set(train + validation) & set(test))
+
+
+def test_a_download_is_checked_and_kept(tmp_path, monkeypatch):
+    (tmp_path / "owner/commit").mkdir(parents=True)
+    (tmp_path / "owner/commit/a.txt").write_text("rows")
+    with HTTPServer(
+        ("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as host:
+        threading.Thread(target=host.serve_forever, daemon=True).start()
+        monkeypatch.setattr(sources, "GITHUB", f"http://127.0.0.1:{host.server_address[1]}")
+        good = sources.Source("owner", "commit", "a.txt", hashlib.sha256(b"rows").hexdigest())
+        assert good.text(None) == "rows"
+        with pytest.raises(SelfcorrectError, match="wrong checksum"):
+            sources.Source("owner", "commit", "a.txt", "0" * 64).text(None)
+        with pytest.raises(SelfcorrectError, match=r"Cannot download.*--from"):
+            sources.Source("owner", "commit", "b.txt", "0" * 64).text(None)
+        host.shutdown()
+    assert good.text(None) == "rows"

@@ -1,0 +1,165 @@
+from types import SimpleNamespace
+
+import pytest
+
+from sc_core.inference import (
+    REDRAWS,
+    Attempt,
+    Trajectory,
+    improve_by_value,
+    improve_by_vote,
+    improve_unaided,
+    judged,
+)
+from sc_core.metrics.bootstrap import mean_with_interval
+from sc_core.metrics.figures import Outcome, bleu, compare, describe_outcomes
+from sc_core.problems import build_problem
+from sc_core.proposers import correcting, reasking, resampling
+from sc_core.records import Completion, Row, Score
+
+ROW = Row(1, "Say", columns={"concepts": ["cat", "dog", "sun"]})
+
+
+class Script:
+    """A corrector and a generator with fixed answers; the last one repeats."""
+
+    def __init__(self, settings, *texts):
+        self.settings, self.texts, self.asked = settings, list(texts), []
+
+    def next(self):
+        text = self.texts.pop(0) if len(self.texts) > 1 else self.texts[0]
+        return text if isinstance(text, Completion) else Completion(text)
+
+    def correct(self, requests, decoding):
+        self.asked += [(request.text, request.feedback, decoding.mode) for request in requests]
+        return [self.next() for _ in requests]
+
+    def generate(self, prompts, decoding, samples, seeds):
+        self.asked += prompts
+        return [[self.next() for _ in range(samples)] for _ in prompts]
+
+
+@pytest.fixture
+def play(make_settings):
+    def play(draft, *texts, rival=None, **inference):
+        settings = make_settings(
+            {"loop.feedback": True} | {f"inference.{k}": v for k, v in inference.items()}
+        )
+        problem, script = build_problem(settings), Script(settings, *texts)
+        trajectory = Trajectory.begin(ROW, judged(problem, [ROW], [Completion(draft)])[0], 0)
+        propose = rival(script, settings, 1.0) if rival else correcting(script, problem)
+        costs = improve_by_value([trajectory], propose, "model", problem)
+        return SimpleNamespace(
+            answer=trajectory.answer.text,
+            texts=[attempt.text for attempt in trajectory.attempts[1:]],
+            calls=sum(each["model_calls"] for each in costs),
+            asked=script.asked,
+        )
+
+    return play
+
+
+def test_the_best_text_is_returned_and_rounds_go_on_from_it(play):
+    game = play("cat", "cat dog", "ok", "dog sun")
+    assert game.answer == "cat dog"
+    assert [asked[:2] for asked in game.asked] == [
+        ("cat", "add dog, sun"),
+        *[("cat dog", "add sun")] * 2,
+    ]
+    assert play("cat", "ok", "no", "dog").answer == "cat"
+
+
+def test_rounds_stop_at_the_target_unless_they_are_fixed(play):
+    assert play("cat dog sun", "ok").calls == 0
+    assert play("cat", "cat dog sun", "ok").texts == ["cat dog sun"]
+    fixed = play("cat", "cat dog sun", "ok", "no", stop_at_target=False)
+    assert (len(fixed.texts), fixed.answer) == (3, "cat dog sun")
+    assert [mode for *_, mode in fixed.asked] == ["branch", "greedy", "greedy"]
+
+
+@pytest.mark.parametrize("rival", [None, resampling])
+def test_a_seen_text_costs_a_call_but_no_round(play, rival):
+    game = play("cat", "cat", "dog", "dog", "cat", "sun", "ok", rival=rival, decode="greedy")
+    assert (game.texts, game.calls) == (["dog", "sun", "ok"], 6)
+    stuck = play("cat", "cat", rival=rival)
+    assert (stuck.texts, stuck.calls) == ([], REDRAWS + 1)
+
+
+def test_resampling_gets_a_call_for_each_beam(play):
+    game = play("ok", "cat", "cat dog", "sun", rival=resampling, decode="beam", beams=3, rounds=1)
+    assert (game.answer, game.calls) == ("cat dog", 3)
+
+
+def test_reasking_shows_the_generator_its_text_and_the_feedback(play):
+    (conversation,) = play("cat dog", "cat dog sun", rival=reasking).asked
+    assert conversation[1]["content"] == "cat dog" and "add sun" in conversation[2]["content"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "answer", "calls"),
+    [
+        (["grey"], "grey", 1),
+        (["gray", "grey"], "gray", 2),
+        ([Completion("gr", cut_off=True)], "grey", 1),
+    ],
+)
+def test_without_a_value_it_stops_at_a_repeat_and_takes_no_cut_off_text(
+    make_settings, texts, answer, calls
+):
+    script, trajectory = Script(make_settings(), *texts), Trajectory.begin(ROW, Attempt("grey"), 0)
+    improve_unaided([trajectory], script)
+    assert trajectory.answer.text == answer
+    assert [asked[1:] for asked in script.asked] == [(None, "greedy")] * calls
+
+
+def test_without_a_value_resampling_is_a_majority_vote(make_settings):
+    settings, trajectory = make_settings(), Trajectory.begin(ROW, Attempt("a"), 0)
+    improve_by_vote(
+        [trajectory],
+        resampling(Script(settings, "b", "c", "b"), settings, 1.0),
+        build_problem(settings),
+    )
+    assert [trajectory.attempts[attempt.chosen].text for attempt in trajectory.attempts] == list(
+        "aaab"
+    )
+
+
+def outcomes(before, after):
+    return [
+        Outcome(
+            str(n), ROW, "a b", Score(old), "a b" if old == new else "a c", Score(new), Score(0)
+        )
+        for n, (old, new) in enumerate(zip(before, after, strict=True))
+    ]
+
+
+def test_figures_worked_by_hand(make_settings):
+    listed = outcomes([0, 1, 1, 0.5], [1, 0.25, 1, float("nan")])
+    figures = describe_outcomes(
+        listed, build_problem(make_settings()), {"a b": (2.0, 2), "a c": (2.0, 2)}
+    )
+    expected = {
+        "value": 0.75,
+        "at_target": 0.5,
+        "fixed": 1,
+        "broken": 1,
+        "unchanged": 1,
+        "unscored": 1,
+    }
+    assert {key: figures[key] for key in expected} == expected
+    assert (figures["similarity"], figures["perplexity"]) == (0.625, pytest.approx(2.71828))
+    assert bleu(["a b c d e", "x"], [["a b c d e", "f"], []]) == pytest.approx(100)
+
+
+def test_the_interval_is_paired():
+    spread = [n / 40 for n in range(30)]
+    ours, theirs = outcomes(spread, [v + 0.01 for v in spread]), outcomes(spread, spread)
+    assert [
+        compare(a, b, 1.0)["verdict"] for a, b in [(ours, theirs), (theirs, ours), (ours, ours)]
+    ] == [
+        "ahead",
+        "behind",
+        "no clear difference",
+    ]
+    mean, (low, high) = mean_with_interval((str(n), n % 2) for n in range(400))
+    assert (mean, high - low) == (0.5, pytest.approx(2 * 1.96 * 0.025, abs=0.01))

@@ -1,0 +1,69 @@
+import pytest
+from support.project import ROOT, cli
+
+from sc_core.errors import SelfcorrectError
+from sc_core.fingerprint import Fingerprint
+from sc_core.settings_file import load_settings
+from selfcorrect.templates import settings_reference
+
+
+def test_all_faults_come_together_with_the_nearest_key(tmp_path):
+    file = tmp_path / "s.toml"
+    file.write_text('[problem]\nkind="lexical"\n[loop]\nstpes=3\nalpha=-1\nrounds=2\n[genrator]\n')
+    with pytest.raises(SelfcorrectError) as raised:
+        load_settings(file)
+    for part in ("s.toml", "'loop.steps'", "loop.alpha", "'inference.rounds'", "'generator'"):
+        assert part in str(raised.value)
+
+
+def test_overrides_are_typed_and_paths_start_at_the_file(tmp_path):
+    (file := tmp_path / "s.toml").write_text('\ufeff[problem]\nkind="lexical"\ntest="t.jsonl"\n')
+    changes = ["loop.alpha=0", "loop.explore=none", "problem.test=", "problem.columns.prompt=Q"]
+    settings = load_settings(file, [*changes, "problem.train=a b.csv"])
+    assert (settings.loop.alpha, settings.loop.explore, settings.problem.test) == (0, "none", None)
+    assert settings.problem.columns == {"prompt": "Q"}
+    assert settings.path(settings.problem.train) == tmp_path / "a b.csv"
+
+
+@pytest.mark.parametrize(
+    "key", ["generator.base_url", "generator.api_key_env", "compute.ledger_url_env"]
+)
+def test_a_secret_in_the_settings_is_refused_and_not_echoed(make_settings, key):
+    with pytest.raises(SelfcorrectError, match=key) as raised:
+        make_settings({key: "http://me:hunter2@localhost/v1", "generator.model": "m"})
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("kind", ["lexical", "custom"])
+def test_init_prints_valid_settings_also_with_every_offer_taken(tmp_path, kind):
+    text = cli("init", kind).out
+    body = text[text.index("[problem]") :]
+    for variant in (text, body.replace("\n# ", "\n")):
+        (file := tmp_path / "s.toml").write_text(variant)
+        assert load_settings(file).problem.kind == kind
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("[es]*/**/*.toml")), ids=lambda path: path.name)
+def test_the_shipped_settings_are_valid(file):
+    assert load_settings(file).problem.train
+
+
+def test_the_reference_page_is_current():
+    assert (ROOT / "docs/settings.md").read_text() == settings_reference(), "run `make docs`"
+
+
+@pytest.mark.parametrize("edited", ["checks.py", "helpers/deep.py", "words.txt"])
+def test_the_fingerprint_follows_imports_and_dependencies(tmp_path, make_settings, edited):
+    (tmp_path / "helpers").mkdir()
+    files = {"checks.py": "from helpers import near", "helpers/near.py": "from .deep import x"}
+    for name, text in (files | {"helpers/deep.py": "x = 1", "words.txt": "a"}).items():
+        (tmp_path / name).write_text(text)
+    own = {
+        "problem.kind": "custom",
+        "problem.value": "checks.py:f",
+        "problem.depends_on": ["words.txt"],
+    }
+    before = Fingerprint(make_settings(own)).of(["problem.*"])
+    assert Fingerprint(make_settings(own)).of(["problem.*"]) == before
+    (tmp_path / edited).write_text("x = 22")
+    assert Fingerprint(make_settings(own)).of(["problem.*"]) != before

@@ -1,0 +1,135 @@
+"""A real Prefect server, `selfcorrect deploy`, and Prefect's own commands."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+from support.processes import answers, background, free_port, wait_for
+from support.project import COMMAND, ROOT, Project, cli, spawn
+
+from flows.private_server import NO_TELEMETRY
+
+pytestmark = pytest.mark.services
+PREFECT = str(Path(sys.executable).with_name("prefect"))
+
+
+class Server:
+    def __init__(self, home):
+        self.port, self.home = free_port(), home
+        self.url = f"http://127.0.0.1:{self.port}/api"
+        self.env = {
+            name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")
+        }
+        self.env |= NO_TELEMETRY | {
+            "PREFECT_HOME": str(home),
+            "PREFECT_API_URL": self.url,
+            "COLUMNS": "200",
+        }
+
+    def command(self, *arguments, **options):
+        return subprocess.run(
+            [PREFECT, *arguments],
+            env=self.env,
+            capture_output=True,
+            text=True,
+            timeout=400,
+            **options,
+        )
+
+    def run(self, deployment, **parameters):
+        """The exit code and the flow run's id."""
+        flags = [part for name, value in parameters.items() for part in ("-p", f"{name}={value}")]
+        done = self.command("deployment", "run", deployment, *flags, "--watch")
+        return done.returncode, re.search(r"UUID: (\S+)", done.stdout)[1]
+
+    def state(self, flow_run):
+        return httpx.get(f"{self.url}/flow_runs/{flow_run}").json()["state"]
+
+    def find(self, kind, flow_run):
+        query = {"flow_runs": {"id": {"any_": [flow_run]}}}
+        return httpx.post(f"{self.url}/{kind}/filter", json=query).json()
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("prefect"))
+    start = [PREFECT, "server", "start", "--host", "127.0.0.1", "--port", server.port, "--no-ui"]
+    with background(start, lambda _: answers(f"{server.url}/health"), env=server.env):
+        yield server
+
+
+def finished_iterations(project):
+    return cli("status", project.run, "--json").json()["finished"]
+
+
+def test_one_deployment_run_per_iteration(api, tmp_path):
+    project = Project(tmp_path / "project")
+    (project.folder / "flows").mkdir()
+    for name in ("storage.py", "flows/__init__.py"):
+        (project.folder / name).write_text("raise SystemExit('the wrong module')")
+    with background(
+        [COMMAND, "deploy"], lambda output: "polling" in output, env=api.env, cwd=project.folder
+    ):
+        code, first = api.run("iterate/selfcorrect", run=project.run, config=project.config)
+        assert (code, finished_iterations(project)) == (0, 1), api.state(first)
+        kinds = sorted(artifact["type"] for artifact in api.find("artifacts", first))
+        assert kinds == ["markdown", "progress", "table"]
+
+        project.fail_at("correct", "lasting", after=1)
+        code, second = api.run("iterate/selfcorrect", run=project.run)
+        assert (code, finished_iterations(project)) == (1, 1)
+        assert "the plug is out" in api.state(second)["message"]
+        assert api.command("flow-run", "retry", second).returncode == 0
+        wait_for(lambda: api.state(second)["type"] == "COMPLETED")
+        assert finished_iterations(project) == 2
+        states = {(task["name"], task["state_name"]) for task in api.find("task_runs", second)}
+        assert {("explore-002-00000", "Cached"), ("explore-002-00001", "Failed")} <= states
+        stages = cli("status", project.run, "--json").json()["stages"]
+        assert [
+            (s["tasks"], s["cached"], s["failed"]) for s in stages if s["stage"] == "explore"
+        ] == [(2, 1, 1)]
+        logs = httpx.post(
+            f"{api.url}/logs/filter", json={"logs": {"flow_run_id": {"any_": [second]}}}
+        ).json()
+        assert any("1 reused from cache" in line["message"] for line in logs)
+
+        # The command takes a turn. Then the old flow run is retried, and adds nothing.
+        assert (
+            spawn(
+                "train",
+                project.config,
+                "--run",
+                project.run,
+                "--set",
+                "loop.iterations=3",
+                env=api.env,
+            ).code
+            == 0
+        )
+        assert api.command("flow-run", "retry", second).returncode == 0
+        wait_for(lambda: api.state(second)["type"] == "COMPLETED")
+        assert (finished_iterations(project), len(project.events("learn"))) == (3, 18)
+
+        assert api.run("evaluate/selfcorrect", run=project.run)[0] == 0
+        code, relative = api.run("train/selfcorrect", run="run")
+        assert code == 1 and "relative path" in api.state(relative)["message"]
+
+
+def test_prefect_yaml_runs_on_a_work_pool(api, tmp_path):
+    project = Project(tmp_path / "project")
+    shutil.copy(ROOT / "prefect.yaml", tmp_path)
+    assert api.command("work-pool", "create", "selfcorrect", "--type", "process").returncode == 0
+    deployed = api.command("--no-prompt", "deploy", "--all", cwd=tmp_path)
+    assert deployed.stdout.count("successfully created") == 3, deployed.stdout + deployed.stderr
+    worker, quick = (
+        [PREFECT, "worker", "start", "--pool", "selfcorrect"],
+        {"PREFECT_WORKER_QUERY_SECONDS": "2"},
+    )
+    with background(worker, lambda output: "started" in output, env=api.env | quick, cwd=tmp_path):
+        code, flow_run = api.run("iterate/selfcorrect", run=project.run, config=project.config)
+        assert (code, finished_iterations(project)) == (0, 1), api.state(flow_run)

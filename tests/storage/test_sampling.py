@@ -1,0 +1,135 @@
+import math
+import random
+from collections import Counter
+
+import pytest
+
+from sc_core.errors import SelfcorrectError
+from sc_core.records import Score
+from sc_core.settings import LoopSettings
+from storage.database import connect
+from storage.sampling import draw_pairs
+from storage.tables import write_table
+
+HAND = [
+    ("p", "a b c d", 0),
+    ("p", "a b c x", 0.5),
+    ("p", "w x y z", 1),
+    ("q", "m", 0),
+    ("q", "n", 1),
+    ("r", "o", 1),
+]
+
+
+@pytest.fixture
+def draw(tmp_path):
+    # DuckDB would read this folder's name as a pattern and as a column.
+    (folder := tmp_path / "r[1]" / "value=5").mkdir(parents=True)
+
+    def draw(hypotheses, draws=12_000, threads=None, iteration=1, **loop):
+        shards = {}
+        for prompt, text, value, *source in hypotheses:
+            record = {"hypothesis_id": prompt + text, "prompt_id": prompt, "text": text}
+            shards.setdefault(prompt, []).append(
+                record | {"value": Score(value).value, "source": [*source, "generator"][0]}
+            )
+        files = [
+            [folder / write_table(folder, "hypotheses", records, name)]
+            for name, records in shards.items()
+        ]
+        settings = LoopSettings(**{"steps": draws, "batch_size": 1, "keep_share": 0.0, **loop})
+        with connect("500MB", threads) as database:
+            return draw_pairs(database, files, settings, iteration, 1.0).pairs
+
+    return draw
+
+
+def assert_shares(pairs, expected):
+    counts = Counter((pair["worse"], pair["better"]) for pair in pairs)
+    assert counts.keys() == expected.keys()
+    for key, share in expected.items():
+        assert counts[key] / len(pairs) == pytest.approx(
+            share, abs=4 * math.sqrt(share * (1 - share) / len(pairs))
+        )
+
+
+def test_frequencies_match_the_formula_worked_by_hand(draw):
+    # Three texts can be improved, so each starts a third of the pairs. From "a b c d":
+    # exp(2 * 0.5 + 3 * 0.75) = 25.790 against exp(2 * 1 + 3 * 0) = 7.389, a share of 0.7773.
+    pairs = draw(HAND, alpha=2.0, beta=3.0)
+    shares = {("a b c d", "a b c x"): 0.7773 / 3, ("a b c d", "w x y z"): 0.2227 / 3}
+    assert_shares(pairs, shares | {("a b c x", "w x y z"): 1 / 3, ("m", "n"): 1 / 3})
+    assert {(p["gain"], p["similarity"]) for p in pairs if p["worse"] == "a b c d"} == {
+        (0.5, 0.75),
+        (1, 0),
+    }
+
+
+def test_the_uniform_ablation(draw):
+    assert_shares(
+        draw(HAND[:3], alpha=0.0, beta=0.0),
+        {("a b c d", "a b c x"): 0.25, ("a b c d", "w x y z"): 0.25, ("a b c x", "w x y z"): 0.5},
+    )
+
+
+def test_the_ablation_without_value_pairing(draw):
+    pool = [("p", "a", 0), ("p", "b", 0), ("p", "c", 1), ("q", "d", 0)]
+    assert_shares(
+        draw(pool, pairing="any"), {(x, y): 1 / 6 for x in "abc" for y in "abc" if x != y}
+    )
+
+
+def test_keep_pairs_are_at_the_target(draw):
+    assert_shares(
+        draw(HAND[3:], keep_share=0.2), {("m", "n"): 0.8, ("n", "n"): 0.1, ("o", "o"): 0.1}
+    )
+
+
+def test_a_cut_is_never_the_better_text(draw):
+    pool = [("p", "a", 0), ("p", "b", 0.5, "cut"), ("p", "c", 1), ("p", "d", 0.5)]
+    shares = {("a", "c"): 1 / 6, ("a", "d"): 1 / 6, ("b", "c"): 1 / 3, ("d", "c"): 1 / 3}
+    assert_shares(draw(pool, alpha=0.0), shares)
+
+
+def test_past_the_limit_a_subset_stands_in_without_bias_and_is_counted(draw):
+    pairs = draw([("p", "low", 0), *(("p", text, 1) for text in "abcdefg")], max_siblings=3)
+    assert_shares(pairs, {("low", text): 1 / 7 for text in "abcdefg"})
+    assert all(pair["subset"] for pair in pairs) and not any(
+        pair["subset"] for pair in draw(HAND, 50)
+    )
+
+
+def test_a_seed_gives_one_sample_on_any_threads_row_order_and_blocks(draw, monkeypatch):
+    dice = random.Random(0)
+    pool = [
+        (f"p{p}", f"{n} {dice.random():.1f}", dice.randrange(4) / 3)
+        for p in range(12)
+        for n in range(300)
+    ]
+    sample = draw(pool, 400, threads=1, keep_share=0.1)
+    dice.shuffle(pool)
+    assert draw(pool, 400, threads=8, keep_share=0.1) == sample
+    monkeypatch.setattr("storage.sampling.BLOCK_ROWS", 900)
+    assert draw(pool, 400, threads=2, keep_share=0.1) == sample
+    assert sample not in (
+        draw(pool, 400, keep_share=0.1, seed=1),
+        draw(pool, 400, keep_share=0.1, iteration=2),
+    )
+
+
+def test_missing_values_pair_with_nothing(draw):
+    pool = [
+        ("p", "a", -2),
+        ("p", "b", -1),
+        ("p", "c", None),
+        ("p", "d", math.nan),
+        ("p", "e", math.inf),
+    ]
+    assert {(p["worse"], p["better"], p["gain"]) for p in draw(pool, 50, keep_share=0.5)} == {
+        ("a", "b", 1)
+    }
+
+
+def test_equal_values_stop_with_what_to_change(draw):
+    with pytest.raises(SelfcorrectError, match=r"No pair exists.*loop\.samples"):
+        draw([("p", "a", 0.5), ("p", "b", 0.5), ("q", "c", 1)])

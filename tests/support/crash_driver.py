@@ -1,0 +1,70 @@
+"""Trains in forked children, and kills each at a chosen operation on the run's files.
+
+    crash_driver.py CONFIG FOLDER POINTS
+
+Forking spares each child the imports. Prints the stage of every kill as JSON.
+"""
+
+import json
+import os
+import random
+import signal
+import sys
+from pathlib import Path
+
+import transformers.models.gpt2.modeling_gpt2  # noqa: F401
+
+import flows.loop  # noqa: F401
+from sc_tasks.execution import Execution
+from selfcorrect.cli import main
+
+EVENTS = ("os.rename", "os.link", "os.remove", "os.mkdir", "os.rmdir", "sqlite3.connect", "open")
+
+
+def train(config, run, kill_at=None):
+    """Returns the child's exit code, and the stage of each operation that it reached."""
+    log = run.with_suffix(".stages")
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), log.read_text().split()
+    stages, stage, finish = [], ["between"], Execution._finish
+    lines = log.open("w", buffering=1)
+
+    def noting_finish(self, jobs, *rest, **named):
+        stage.append(jobs[0].stage.name)
+        finish(self, jobs, *rest, **named)
+        stage.pop()
+
+    def watch(event, arguments):
+        writes = event in EVENTS and (event != "open" or arguments[2] & (os.O_WRONLY | os.O_RDWR))
+        if writes and f"{run}/" in str(arguments[0]):
+            print(stage[-1], file=lines)
+            if len(stages) == kill_at:
+                os.kill(os.getpid(), signal.SIGKILL)
+            stages.append(stage[-1])
+
+    Execution._finish = noting_finish
+    sys.addaudithook(watch)
+    os.dup2(2, 1)
+    os._exit(main(["train", config, "--run", str(run)]))
+
+
+def crash(config, folder, points):
+    code, stages = train(config, folder / "unbroken")
+    assert code == 0
+    dice, killed = random.Random(0), []
+    order = sorted(
+        set(stages), key=lambda name: (name not in ("learn", "explore", "between"), name)
+    )
+    for number in range(points):
+        point = dice.choice(
+            [n for n, name in enumerate(stages) if name == order[number % len(order)]]
+        )
+        code, reached = train(config, folder / f"killed-{number}", point)
+        assert code == -signal.SIGKILL
+        killed.append(reached[-1])
+        assert train(config, folder / f"killed-{number}")[0] == 0
+    print(json.dumps({"killed": killed, "stages": order}))
+
+
+if __name__ == "__main__":
+    crash(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))

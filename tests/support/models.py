@@ -1,0 +1,83 @@
+"""Tiny models with random weights."""
+
+from pathlib import Path
+
+WORDS = ["cat", "dog", "sun", "hat", "cup", "box", "pen", "map"]
+CORPUS = [
+    "Say: [SC][CURR][FEEDBACK][START]\nDraft:\nFeedback: add ok Go print(7)",
+    *(f"{word}, {word}\n{word}" for word in WORDS),
+] * 20
+
+
+def byte_tokenizer():
+    """Lossless, and with padding and end as one token."""
+    from tokenizers import ByteLevelBPETokenizer
+    from transformers import PreTrainedTokenizerFast
+
+    trained = ByteLevelBPETokenizer()
+    trained.train_from_iterator(CORPUS, 360, special_tokens=["</s>"], show_progress=False)
+    return PreTrainedTokenizerFast(
+        tokenizer_object=trained._tokenizer, eos_token="</s>", pad_token="</s>"
+    )
+
+
+def lossy_tokenizer():
+    """Like T5's, it knows no braces and no line breaks."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    pieces = ["</s>", "<unk>", "▁", *"abcdefghijklmnopqrstuvwxyz0123456789=:[]()"]
+    tokenizer = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=1))
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, eos_token="</s>", pad_token="</s>", unk_token="<unk>"
+    )
+
+
+def save_model(folder: Path, kind: str) -> Path:
+    import torch
+    import transformers as hf
+
+    torch.manual_seed(0)
+    tokenizer = lossy_tokenizer() if kind == "lossy" else byte_tokenizer()
+    common = {"vocab_size": len(tokenizer), "eos_token_id": 0, "pad_token_id": 0}
+    small = {
+        "hidden_size": 64,
+        "intermediate_size": 128,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+    }
+    if kind in ("seq2seq", "lossy"):
+        sizes = {"d_model": 64, "d_kv": 16, "d_ff": 128, "num_layers": 2, "num_heads": 4}
+        model = hf.T5ForConditionalGeneration(
+            hf.T5Config(decoder_start_token_id=0, **sizes, **common)
+        )
+    elif kind == "causal":
+        # Learned positions show a mistake in padding that rotary ones would hide.
+        sizes = {
+            "n_embd": 64,
+            "n_layer": 2,
+            "n_head": 4,
+            "n_positions": 256,
+            "initializer_range": 0.1,
+        }
+        model = hf.GPT2LMHeadModel(
+            hf.GPT2Config(bos_token_id=0, tie_word_embeddings=False, **sizes, **common)
+        )
+    elif kind == "unconvertible":
+        tokenizer.chat_template = (
+            "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}<reply>"
+        )
+        config = hf.OlmoConfig(bos_token_id=0, **small, **common)
+        model = hf.OlmoForCausalLM(config)
+    else:
+        labels = {"id2label": {0: "insult", 1: "toxic", 2: "threat"}, "max_position_embeddings": 34}
+        config = hf.BertConfig(
+            problem_type="multi_label_classification", **labels, **small, **common
+        )
+        model = hf.BertForSequenceClassification(config)
+        model.classifier.weight.data.zero_()
+        model.classifier.bias.data = torch.tensor([4.0, 4.0, -4.0])
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder

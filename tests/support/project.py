@@ -1,0 +1,131 @@
+"""A user's folder, with rows, settings and a run, driven through the real command."""
+
+import contextlib
+import io
+import itertools
+import json
+import random
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from selfcorrect.cli import main
+from support.models import WORDS
+
+ROOT = Path(__file__).parents[2]
+COMMAND = str(Path(sys.executable).with_name("selfcorrect"))
+COMMONGEN = ROOT.parent / "shared" / "data" / "commongen"
+needs_commongen = pytest.mark.skipif(
+    not COMMONGEN.exists(), reason="the CommonGen files are not here"
+)
+
+SETTINGS = {
+    "problem.kind": "lexical",
+    "problem.train": "train.jsonl",
+    "problem.test": "test.jsonl",
+    "problem.template": "Say: {concepts}",
+    "problem.validation_share": 0.2,
+    "generator.kind": "plugins.py:Forgetful",
+    "corrector.kind": "plugins.py:Adder",
+    "loop.iterations": 2,
+    "loop.samples": 4,
+    "loop.steps": 6,
+    "loop.batch_size": 4,
+    "loop.shard_size": 8,
+    "evaluation.temperatures": [0.8],
+    "evaluation.fluency_model": "",
+    "compute.checkpoint_steps": 2,
+    "compute.retry_seconds": 0,
+}
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    def json(self):
+        return json.loads(self.out)
+
+
+def cli(*arguments, fails=False):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        result = Result(main([str(each) for each in arguments]), out.getvalue(), err.getvalue())
+    assert bool(result.code) == fails, result.err
+    assert "Traceback" not in result.err and "was not expected" not in result.err, result.err
+    return result
+
+
+def spawn(*arguments, **options):
+    command = [COMMAND, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def concept_rows(size=3):
+    sets = [list(words) for words in itertools.combinations(WORDS, size)]
+    random.Random(0).shuffle(sets)
+    return [{"concepts": words, "references": [" ".join(words)]} for words in sets]
+
+
+class Project:
+    def __init__(self, folder, changes=None, rows=20):
+        self.folder, self.config, self.run = folder, folder / "settings.toml", folder / "run"
+        (folder / "faults").mkdir(parents=True)
+        shutil.copy(Path(__file__).with_name("plugins.py"), folder)
+        write_rows(folder / "train.jsonl", concept_rows()[:rows])
+        write_rows(folder / "test.jsonl", concept_rows()[-8:])
+        self.settings = dict(SETTINGS)
+        self.configure(changes or {})
+
+    def configure(self, changes):
+        self.settings |= changes
+        kept = {key: value for key, value in self.settings.items() if value is not None}
+        self.config.write_text(
+            "".join(f"{k} = {json.dumps(v, default=str)}\n" for k, v in kept.items())
+        )
+
+    def train(self, *overrides, run=None, fails=False):
+        changes = [f"--set={override}" for override in overrides]
+        return cli("train", self.config, "--run", run or self.run, *changes, fails=fails)
+
+    def evaluate(self, *overrides):
+        return cli("evaluate", self.run, "--json", *(f"--set={each}" for each in overrides)).json()
+
+    def sql(self, query, run=None):
+        return cli("sql", run or self.run, query, "--format", "json").json()
+
+    def fail_at(self, event, kind, after=0):
+        (self.folder / "faults" / event).write_text(f"{after} {kind}")
+
+    def events(self, name):
+        """The process id of each such event."""
+        log = self.folder / "events.log"
+        lines = log.read_text().splitlines() if log.exists() else []
+        return [line.split()[1] for line in lines if line.split()[0] == name]
+
+
+def contents(run):
+    """The digest of every file of the pool and of the checkpoints, read from the disk."""
+    from sc_core.digests import folder_digests
+
+    return {name: folder_digests(run / name) for name in ("pool", "checkpoints")}
+
+
+def final(figures, system):
+    return [row for row in figures["systems"] if row["system"] == system][-1]
