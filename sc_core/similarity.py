@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 # Punctuation marks and the characters of unspaced scripts are words of their own, and a long run
 # of letters is split, so that one changed character costs little in code and in Chinese too.
-_BREAK_AFTER = rf"[^\w\s]|[{_UNSPACED}]|[a-zA-Z0-9_]{{12}}"
+_BREAK_AFTER = rf"[^\w \t\n\r]|[{_UNSPACED}]|[a-zA-Z0-9_]{{12}}"
 _FIRST_SURROGATE, _SURROGATES, _CODE_POINTS = 0xD800, 0x800, 0x110000
 
 
@@ -36,8 +36,8 @@ def _chunks(texts: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
 def _one_character_per_word(texts: pa.Array) -> np.ndarray:
     """Levenshtein is many times faster on strings than on lists of words."""
     spaced = pl.Series(texts).str.replace_all(_BREAK_AFTER, " $0 ").str.strip_chars()
-    words = pc.utf8_split_whitespace(spaced.to_arrow())
+    words = pc.ascii_split_whitespace(spaced.to_arrow())
     codes = words.flatten().dictionary_encode().indices.to_numpy() % (_CODE_POINTS - _SURROGATES)
     codes = np.where(codes < _FIRST_SURROGATE, codes, codes + _SURROGATES)
-    joined, ends = codes.astype("<u4").tobytes().decode("utf-32-le"), words.offsets.to_pylist()
+    joined, ends = codes.astype("<u4").tobytes().decode("utf-32-le"), words.offsets.to_numpy().tolist()
     return np.array([joined[a:b] for a, b in pairwise(ends)], dtype=object)

@@ -14,7 +14,8 @@ from sc_core.similarity import similarities
 from sql.queries import query
 from storage.database import Connection, attach, fetch
 
-BLOCK_ROWS = 250_000
+#: Enough for DuckDB to use several cores on a block, in well under a gigabyte.
+BLOCK_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)

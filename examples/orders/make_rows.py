@@ -36,5 +36,5 @@ def write(name: str, count: int, wordings: list[str], items: list[str], cities: 
     Path(__file__).with_name(name).write_text("".join(rows))
 
 
-write("train.jsonl", 160, WORDINGS[:8], ITEMS[:20], CITIES[:20])
+write("train.jsonl", 120, WORDINGS[:8], ITEMS[:20], CITIES[:20])
 write("test.jsonl", 100, WORDINGS[8:], ITEMS[20:], CITIES[20:])
