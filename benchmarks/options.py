@@ -37,7 +37,9 @@ def corrector_figures(run: Path, use_value: bool) -> dict[str, Any]:
     # Rivals are not compared here, so one temperature will do.
     figures = selfcorrect.evaluate(run, changes | {"evaluation.temperatures": [0.6]}, "validation")
     last = [row for row in figures["systems"] if row["system"] == "corrector"][-1]
-    return {key: last[key] for key in ("value", "interval", "at_target", "broken", "similarity", "bleu")}
+    return {
+        key: last[key] for key in ("value", "interval", "at_target", "broken", "similarity", "bleu")
+    }
 
 
 def main() -> None:
@@ -52,7 +54,9 @@ def main() -> None:
         fork = [sys.executable, "-m", "selfcorrect", "fork", options.run, str(run), *flags]
         subprocess.run(fork, check=True, stdout=sys.stderr)
         aided, unaided = (corrector_figures(run, use_value) for use_value in (True, False))
-        print(json.dumps({"option": name, "with_value": aided, "without_value": unaided}), flush=True)
+        print(
+            json.dumps({"option": name, "with_value": aided, "without_value": unaided}), flush=True
+        )
 
 
 if __name__ == "__main__":

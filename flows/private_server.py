@@ -85,7 +85,7 @@ def _check_reachable(url: str) -> None:
 
 
 def _stop_clients() -> None:
-    """Left alone, Prefect's event sender would keep the process waiting for a server that is gone."""
+    """Left alone, Prefect's event sender would wait at exit for a server that is gone."""
     import logging
 
     from prefect.events.worker import EventsWorker

@@ -74,7 +74,7 @@ class ProblemSettings(Section):
 
 class GeneratorSettings(Section):
     kind: str | None = None
-    """`local`, `server`, `recorded`, or your own class. Default: follows from the keys that are set."""
+    """`local`, `server`, `recorded`, or your own class. Default: follows from the other keys."""
     model: str | None = None
     """A Hugging Face name, a folder or a server's model. Not needed if every row has a `draft`."""
     base_url: str | None = None
@@ -231,7 +231,7 @@ class InferenceSettings(Section):
 
 
 class EvaluationSettings(Section):
-    temperatures: Annotated[list[Positive], Field(min_length=1)] = [0.6, 0.8, 1.0, 1.2]
+    temperatures: Annotated[list[Positive], Field(min_length=1)] = [0.4, 0.6, 0.8, 1.0]
     """Resampling uses whichever of these does best on the validation rows."""
     reask: bool = False
     """Add a second rival, tuned likewise: ask the generator again, showing it the feedback."""

@@ -39,5 +39,8 @@ def _one_character_per_word(texts: pa.Array) -> np.ndarray:
     words = pc.ascii_split_whitespace(spaced.to_arrow())
     codes = words.flatten().dictionary_encode().indices.to_numpy() % (_CODE_POINTS - _SURROGATES)
     codes = np.where(codes < _FIRST_SURROGATE, codes, codes + _SURROGATES)
-    joined, ends = codes.astype("<u4").tobytes().decode("utf-32-le"), words.offsets.to_numpy().tolist()
+    joined, ends = (
+        codes.astype("<u4").tobytes().decode("utf-32-le"),
+        words.offsets.to_numpy().tolist(),
+    )
     return np.array([joined[a:b] for a, b in pairwise(ends)], dtype=object)

@@ -79,7 +79,7 @@ class Execution:
             if job.stage.name == "evaluate":
                 return False
             raise SelfcorrectError(
-                f"{job.name} was finished with other inputs, or by a release that did it otherwise. "
+                f"{job.name} was finished with other inputs, or by a release that differs. "
                 f"Go on in a new run: selfcorrect fork {self.run.folder} NEW_DIR"
             )
         if fault := held.damage(self.run.folder):
@@ -180,9 +180,9 @@ class Execution:
                 if stage not in MODEL_STAGES:
                     self.run.cache.discard(key)
                     raise SelfcorrectError(
-                        f"{held.damage(self.run.folder) or job.name}, and doing its work again gave "
-                        "other content than later stages used. Restore it from a copy, or go on in "
-                        f"a new run: selfcorrect fork {self.run.folder} NEW_DIR"
+                        f"{held.damage(self.run.folder) or job.name}, and doing its work again "
+                        "gave other content than later stages used. Restore it from a copy, or go "
+                        f"on in a new run: selfcorrect fork {self.run.folder} NEW_DIR"
                     )
                 log.warning("%s was rebuilt, but its weights differ from the first time.", job.name)
         area = "checkpoints" if stage in MODEL_STAGES else "variants" if self.variant else "work"

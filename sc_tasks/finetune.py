@@ -32,7 +32,7 @@ def finetune_generator(execution: Execution, prompts: Prompts) -> None:
 
 
 def finetune(work: Work, out: Path) -> Stats:
-    """Keeps the weights with the lowest validation loss, or the last if nothing can be validated."""
+    """Keeps the weights with the lowest validation loss, or with no references the last."""
     from sc_core.generators.local import LocalGenerator
     from sc_core.models.training import Trainer, rate_factor
 
@@ -41,8 +41,8 @@ def finetune(work: Work, out: Path) -> Stats:
     trainer = Trainer(generator.model, settings.generator.finetune_learning_rate, dropout=True)
     if not (training := _supervised(generator, list(work.rows().values()), counts)):
         raise SelfcorrectError(
-            "Every reference is too long or is altered by the tokenizer, so the generator cannot be "
-            "fine-tuned. Raise generator.max_new_tokens, or choose another generator.model."
+            "Every reference is too long or is altered by the tokenizer, so the generator cannot "
+            "be fine-tuned. Raise generator.max_new_tokens, or choose another generator.model."
         )
     validation = _supervised(
         generator, list(read_prompts(work.paths("validation")).values()), counts

@@ -64,7 +64,7 @@ def split_rows(work: Work, out: Path) -> Stats:
         )
         if not splits["train"] or not any(row.references for row in splits["finetune"]):
             raise SelfcorrectError(
-                "generator.finetune_steps: fine-tuning needs several training rows with `references`."
+                "generator.finetune_steps: this needs several training rows with `references`."
             )
     for split, rows in splits.items():
         _write_shards(work, out, split, rows)

@@ -63,7 +63,8 @@ def leave_artifacts(execution: Execution, figures: Figures) -> None:
     create_table_artifact(table, key=f"{key}-figures", description="Figures by system and round")
     blocks = [
         fenced(
-            f"{e['prompt']}\n\ndraft ({e['draft_value']}): {e['draft']}\ncorrected ({e['value']}): {e['text']}"
+            f"{e['prompt']}\n\ndraft ({e['draft_value']}): {e['draft']}\n"
+            f"corrected ({e['value']}): {e['text']}"
         )
         for e in figures["examples"]
     ]

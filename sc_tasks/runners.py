@@ -74,7 +74,8 @@ class RayRunner:
                     resource, 0
                 ):
                     raise SelfcorrectError(
-                        f"compute.{key}: this machine has {have.get(resource, 0):g} {resource}s. Lower it."
+                        f"compute.{key}: this machine has {have.get(resource, 0):g} "
+                        f"{resource}s. Lower it."
                     )
         return self._runner
 

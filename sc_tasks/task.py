@@ -48,7 +48,7 @@ def build_task(stage: Stage, cache: Cache, compute: ComputeSettings) -> Task[Any
     return Task(
         perform,
         name=stage.name,
-        task_run_name=_run_name,
+        task_run_name="{job[name]}",
         cache_key_fn=_cache_key,
         persist_result=True,
         result_storage=cache.results,
@@ -57,10 +57,6 @@ def build_task(stage: Stage, cache: Cache, compute: ComputeSettings) -> Task[Any
         retry_delay_seconds=[compute.retry_seconds * 2**n for n in range(min(compute.retries, 6))],
         retry_condition_fn=_is_passing,
     )
-
-
-def _run_name(parameters: dict[str, Any]) -> str:
-    return str(parameters["job"]["name"])
 
 
 def _cache_key(_context: object, parameters: dict[str, Any]) -> str:

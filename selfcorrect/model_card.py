@@ -27,7 +27,8 @@ print(result.text, result.value)
 
 ## Figures
 
-Iteration {iteration}, the best on validation, on {prompts} {split} prompts, with up to {rounds} rounds.
+Iteration {iteration}, the best on validation, on {prompts} {split} prompts,
+with up to {rounds} rounds.
 
 {tables}
 
@@ -43,7 +44,8 @@ pool; {steps} steps of {batch} pairs. References in the pool: {references}.
 - It was measured on this generator's drafts and prompts like these, and on nothing else.
 - It raises the value, and whatever the value does not check may get worse.
 - {steering}
-- A draft over {max_input} tokens is returned unchanged, and a correction has at most {max_new} tokens.
+- A draft over {max_input} tokens is returned unchanged.
+- A correction has at most {max_new} tokens.
 - The licence of `{model}`, and the terms of the generator and the data, still apply.
 - Loading this folder with selfcorrect runs the code in `files/`.
 """

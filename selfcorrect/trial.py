@@ -37,7 +37,7 @@ def try_settings(settings: Settings, count: int) -> Iterator[str]:
     training, validation = training_and_validation(problem)
     test = read_split(settings.problem.test, problem) if settings.problem.test else []
     outside_examples(problem)
-    yield f"Rows: {len(training)} for training, {len(validation)} for validation, {len(test)} for test."
+    yield f"Rows: {len(training)} for training, {len(validation)} validation, {len(test)} test."
     if shared := count_shared(test, training + validation, problem):
         yield f"  Note: {shared} test prompts also occur in training."
 
@@ -79,7 +79,8 @@ def _describe_values(problem: Problem, rows: list[Row], attempts: list[Attempt])
             (a.score.error for a in attempts if a.score.error), "it returned None, or all are empty"
         )
         raise SelfcorrectError(f"The value function gave none of these drafts a value: {cause}.")
-    yield f"Value: from {min(values):.3g} to {max(values):.3g}; {len(attempts) - len(values)} unscored."
+    unscored = len(attempts) - len(values)
+    yield f"Value: from {min(values):.3g} to {max(values):.3g}; {unscored} unscored."
     by_row: dict[object, list[Attempt]] = {}
     for row, attempt in zip(rows, attempts, strict=True):
         by_row.setdefault(row.id, []).append(attempt)
@@ -87,7 +88,9 @@ def _describe_values(problem: Problem, rows: list[Row], attempts: list[Attempt])
         said = first.score.error or first.score.feedback or "no feedback"
         yield f"  row {row_id}: {first.text[:70]!r} -> {first.score.value} ({said[:100]})"
     if all(len({a.score.value for a in own} - {None}) < 2 for own in by_row.values()):
-        yield "  Note: no prompt's drafts differ in value, so these make no pair. Give partial credit."
+        yield "  Note: no prompt's drafts differ in value, so these make no pair."
+        alike = all(len({a.text for a in own}) == 1 for own in by_row.values())
+        yield "  They are identical: is sampling on?" if alike else "  Give partial credit."
     if problem.target is None:
         yield "  Note: problem.target is not set, so even a perfect draft gets every round."
     if problem.needs_gold:
@@ -138,7 +141,7 @@ def _estimates(
     held_out = evaluation.samples * len(validation)
     rivalry = held_out * (1 + rivals * rounds * len(evaluation.temperatures))
     generated = pooled * loop.samples + fresh * loop.explore_drafts + rivalry
-    corrected = later * len(training) * loop.explore_drafts * loop.explore_samples
+    corrected: float = later * len(training) * loop.explore_drafts * loop.explore_samples
     corrected += loop.iterations * held_out * rounds
     parts = {
         "generating": generated * measured.generate,
@@ -153,8 +156,9 @@ def _estimates(
     if generator_kind(settings) == "server":
         testing = evaluation.samples * len(test) * (1 + rivals * rounds)
         yield (
-            f"API requests to train: about {pooled + fresh + rivalry:,.0f}, or {generated:,.0f} if the "
-            f"server ignores `n`. To evaluate: about {testing:,.0f} more. Repeated texts add to both."
+            f"API requests to train: about {pooled + fresh + rivalry:,.0f}, or {generated:,.0f} "
+            f"if the server ignores `n`. To evaluate: about {testing:,.0f} more. "
+            "Repeated texts add to both."
         )
     else:
         yield "API requests: none to a generator."

@@ -1,4 +1,4 @@
-"""The ledger's tables as the code sees them. A change needs a migration; a test compares the two."""
+"""The ledger's tables. A change needs a migration; a test compares the two."""
 
 import sqlalchemy as sa
 

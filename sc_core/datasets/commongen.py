@@ -1,4 +1,4 @@
-"""CommonGen (Lin et al. 2020, MIT licence). Its test references are withheld, so dev is our test."""
+"""CommonGen (Lin et al. 2020, MIT licence). Its test set is withheld, so dev is our test."""
 
 import json
 import logging

@@ -59,7 +59,7 @@ class LocalGenerator(Generator):
             except Exception as error:
                 raise SelfcorrectError(
                     f"The chat template refuses the prompt {prompt_text(prompt)[:60]!r} "
-                    f"({describe(error)}). Change its roles, or set generator.chat_template = false."
+                    f"({describe(error)}). Change its roles, or turn off generator.chat_template."
                 ) from error
             ids = list(tokenizer(text, add_special_tokens=False)["input_ids"])
         else:

@@ -15,7 +15,7 @@ from sc_core.settings import Settings
 
 
 class RecordedGenerator(Generator):
-    """A prompt's first output is its draft. Samples are drawn from all, each once before any twice."""
+    """A prompt's first output is its draft. Samples use each output once before any twice."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)

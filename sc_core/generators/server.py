@@ -108,8 +108,8 @@ class ServerGenerator(Generator):
             failures += 1
             if failures > self.own.request_retries or (pause or 0) > LONGEST_WAIT:
                 raise PassingFault(
-                    f"No usable answer from {self.own.base_url} after {failures} attempts ({fault})."
-                    " Check generator.base_url and the server, then run again."
+                    f"No usable answer from {self.own.base_url} after {failures} attempts "
+                    f"({fault}). Check generator.base_url and the server, then run again."
                 )
             backoff = min(30, 0.5 * 2 ** (failures - 1)) * random.uniform(0.75, 1)
             resume = time.monotonic() + (backoff if pause is None else pause)

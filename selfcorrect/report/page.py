@@ -60,7 +60,7 @@ def render_report(run: Path) -> str:
 
 def word_diff(before: str, after: str) -> list[tuple[str, str]]:
     """Stretches of text, each marked `same`, `del` or `ins`."""
-    old, new = (re.findall(r"\s*(?:\w+|\S)|\s+", text) for text in (before, after))
+    old, new = (re.findall(r"\w+|\s+|.", text) for text in (before, after))
     stretches = []
     for kind, a, b, c, d in SequenceMatcher(None, old, new, autojunk=len(old) > 2000).get_opcodes():
         if kind == "equal":

@@ -80,7 +80,7 @@ def test_readers_import_no_torch_no_prefect_and_none_of_the_runs_code(finished, 
     program = (
         "import sys; from selfcorrect.cli import main\n"
         f"assert not any(main(command) for command in {commands})\n"
-        "assert not [m for m in sys.modules if m in ('torch', 'prefect') or 'selfcorrect_plugin' in m]"
+        "assert not [m for m in sys.modules if m in ('torch', 'prefect') or 't_plugin_' in m]"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -82,7 +82,8 @@ def test_the_api_trains_beside_modules_named_like_ours_and_an_export_stands_alon
         (project.folder / name).write_text("MINE = 1")
     (project.folder / "limit.txt").write_text("3")
     (project.folder / "checks.py").write_text(
-        "import storage\ndef score(prompt, text):\n    return storage.MINE * len(text.split()) / int(open('limit.txt').read())"
+        "import storage\ndef score(prompt, text):\n"
+        "    return storage.MINE * len(text.split()) / int(open('limit.txt').read())"
     )
     project.configure(
         {

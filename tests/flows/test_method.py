@@ -73,13 +73,14 @@ def test_the_pool_is_unique_and_its_pairs_improve(finished):
         return next(iter(finished.sql(query)[0].values()))
 
     assert one("SELECT count(*) - count(DISTINCT (prompt_id, text)) FROM hypotheses") == 0
-    drafts = "SELECT count(*) + (SELECT sum(count) FROM repeats WHERE iteration = 0) FROM hypotheses WHERE iteration = 0"
-    assert one(drafts) == 16 * 4
+    repeats = one("SELECT sum(count) FROM repeats WHERE iteration = 0")
+    assert one("SELECT count(*) FROM hypotheses WHERE iteration = 0") + repeats == 16 * 4
     assert one("SELECT list(DISTINCT iteration) FROM hypotheses WHERE source = 'corrector'") == [2]
     assert one("SELECT count(*) FROM pairs") == 2 * 6 * 4
     assert (
         one(
-            "SELECT count(*) FROM pairs ANTI JOIN improving_pairs USING (worse_id, better_id, gain) WHERE kind = 'improve'"
+            "SELECT count(*) FROM pairs ANTI JOIN improving_pairs USING (worse_id, better_id, gain) "
+            "WHERE kind = 'improve'"
         )
         == 0
     )
@@ -135,7 +136,8 @@ def test_the_ablations_and_the_rivals_temperature(project):
         "from plugins import *\nclass Cold(Forgetful):\n"
         "    def generate(self, prompts, decoding, *rest):\n"
         "        cold = decoding.temperature != 0.8\n"
-        "        return super().generate(prompts, selfcorrect.Decoding() if cold else decoding, *rest)\n"
+        "        decoding = selfcorrect.Decoding() if cold else decoding\n"
+        "        return super().generate(prompts, decoding, *rest)\n"
     )
     project.configure(
         {"generator.kind": "cold.py:Cold", "evaluation.temperatures": [0.2, 0.8, 1.5]}
@@ -148,7 +150,8 @@ def test_the_ablations_and_the_rivals_temperature(project):
 
 def test_rows_with_drafts_need_no_generator_and_odd_values_are_counted(project):
     (project.folder / "checks.py").write_text(
-        "def score(prompt, text):\n    return {'a': -2, 'b': -1, 'c': None, 'd': float('nan')}.get(text, 0)"
+        "def score(prompt, text):\n"
+        "    return {'a': -2, 'b': -1, 'c': None, 'd': float('nan')}.get(text, 0)"
     )
     rows = [
         {"prompt": f"Say: {word}", "draft": "a", "references": list("bcd")}

@@ -63,7 +63,8 @@ def test_the_best_checkpoint_is_kept_and_used(project):
     (project.folder / "worse.py").write_text(
         "from plugins import *\nclass Fading(Adder):\n    def correct(self, requests, decoding):\n"
         "        fine = len(self.learned) <= 6\n"
-        "        return super().correct(requests, decoding) if fine else [selfcorrect.Completion('no')] * len(requests)\n"
+        "        return super().correct(requests, decoding) if fine "
+        "else [selfcorrect.Completion('no')] * len(requests)\n"
     )
     assert "Kept: iteration 1" in project.train("corrector.kind=worse.py:Fading").out
     assert {
@@ -207,9 +208,7 @@ def test_a_write_that_really_fails_is_named_and_loses_nothing(project, tiny):
     )
     project.configure({"loop.iterations": 1, "inference.rounds": 1})
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(
-        resource.RLIMIT_FSIZE, (450_000, limits[1])
-    )
+    resource.setrlimit(resource.RLIMIT_FSIZE, (450_000, limits[1]))
     try:
         failure = project.train(fails=True).err
     finally:

@@ -55,11 +55,13 @@ def test_every_form_of_result(custom):
         ("def score(question, reply): return reply == '7'", False),
         ("async def score(prompt, text, answer): return text == answer", True),
         (
-            "def score(prompts, completions, Limit, **kw): return [len(c) < n for c, n in zip(completions, Limit)]",
+            "def score(prompts, completions, Limit, **kw):\n"
+            "    return [len(c) < n for c, n in zip(completions, Limit)]",
             False,
         ),
         (
-            "def score(completions, **kw): return [c == a for c, a in zip(completions, kw['answer'])]",
+            "def score(completions, **kw):\n"
+            "    return [c == a for c, a in zip(completions, kw['answer'])]",
             True,
         ),
         (
@@ -101,7 +103,8 @@ def test_a_batch_of_the_wrong_size_names_the_function_and_both_counts(custom):
     ],
 )
 def test_a_fault_costs_only_its_row(custom, head, fault, cause):
-    code = f"import asyncio, os, re\n{head} score(prompt, text):\n    if text == 'bad':\n        {fault}\n    return 1"
+    code = f"import asyncio, os, re\n{head} score(prompt, text):\n"
+    code += f"    if text == 'bad':\n        {fault}\n    return 1"
     scores = judge(custom(code, value_seconds=0.4), "a", "bad", "b")
     assert [score.value for score in scores] == [1, None, 1] and cause in scores[1].error
 

@@ -43,7 +43,11 @@ def test_a_real_server_drafts_as_the_local_model_does(make_settings):
         remote = build_generator(
             make_settings(
                 own
-                | {"generator.model": folder, "generator.base_url": f"http://127.0.0.1:{port}/v1"}
+                | {
+                    "generator.model": folder,
+                    "generator.options": {"generation_config": '{"do_sample": true}'},
+                    "generator.base_url": f"http://127.0.0.1:{port}/v1",
+                }
             )
         )
         served, *others = (
