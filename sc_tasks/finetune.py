@@ -86,7 +86,7 @@ def _supervised(
         ids, cut = generator.encode_prompt(row.prompt)
         for reference in row.references:
             target = [*tokens.encode(reference), tokens.ends[0]]
-            if len(target) > generator.settings.generator.max_new_tokens:
+            if len(target) > generator.longest:
                 counts["dropped_over_max_new_tokens"] += 1
             elif tokens.lost_characters(reference):
                 counts["dropped_altered_by_tokenizer"] += 1

@@ -22,7 +22,8 @@ def store_prompts(execution: Execution) -> Prompts:
     own = execution.settings.generator
     params = {"finetune_share": own.finetune_share if own.finetune_steps else 0}
     (unit,) = execution.do([Job(SPLIT, "prompts", 0, params=params)], "Reading prompts")
-    execution.manifest.target = unit.stats["target"]
+    if not execution.manifest.finished:
+        execution.manifest.target = unit.stats["target"]
     if execution.settings.problem.test:
         store_test_prompts(execution)
     return stored_prompts(execution)

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import shutil
 
 from prefect.artifacts import (
     create_markdown_artifact,
@@ -25,6 +24,7 @@ def close_iteration(execution: Execution, iteration: int, figures: Figures) -> N
     if iteration <= manifest.finished:
         return
     values = {row["system"]: row["value"] for row in figures["systems"]}
+    manifest.target = figures["target"]
     manifest.validation.append(values["corrector"])
     run.flush()
     run.publish_best()
@@ -51,7 +51,7 @@ def close_training(execution: Execution) -> None:
             log.warning("%s. It is dropped, and will be made again when it is next needed.", fault)
             run.forget(unit)
     if all(unit.iteration <= manifest.finished for unit in manifest.units.values()):
-        shutil.rmtree(run.folder / "scratch", ignore_errors=True)
+        run.clear_leftovers()
 
 
 def leave_artifacts(execution: Execution, figures: Figures) -> None:

@@ -131,6 +131,11 @@ class Run:
                 self.cache.prune(unit.key)
                 shutil.rmtree(self.folder / unit.folder)
 
+    def clear_leftovers(self) -> None:
+        """What a killed writer left half-made. A shared cache is not ours alone to clear."""
+        for path in (self.folder / "scratch", *self.folder.glob("cache/objects/.*")):
+            shutil.rmtree(path, ignore_errors=True)
+
     def borrow_from(self, parent: Path) -> None:
         """Make all of another run's intact work available as cache hits."""
         for unit in Manifest.read(parent).units.values():

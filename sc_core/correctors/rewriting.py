@@ -37,7 +37,7 @@ class RewritingCorrector(Corrector):
                 f"corrector.kind is {own.kind!r}, but {own.model} is a {fitting} model. "
                 f'Set corrector.kind = "{fitting}".'
             )
-        self.room = self.tokens.input_room(own.max_input_tokens, own.max_new_tokens)
+        self.room, self.longest = self.tokens.limits(own.max_input_tokens, own.max_new_tokens)
         if own.lora_rank:
             self._add_adapters()
         elif own.freeze_embeddings:
@@ -76,7 +76,7 @@ class RewritingCorrector(Corrector):
         target = self.encode_target(example.better)
         if ids is None:
             counts["dropped_over_max_input_tokens"] += 1
-        elif len(lead + target) > self.settings.corrector.max_new_tokens:
+        elif len(lead + target) > self.longest:
             counts["dropped_over_max_new_tokens"] += 1
         elif self.tokens.decode(target) != example.better:
             counts["dropped_altered_by_tokenizer"] += 1
@@ -112,7 +112,7 @@ class RewritingCorrector(Corrector):
     def correct(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
         encoded = [self.encode_input(ask.prompt, ask.text, ask.feedback) for ask in requests]
         inputs = {place: ids for place, (ids, _) in enumerate(encoded) if ids is not None}
-        limit = self.settings.corrector.max_new_tokens
+        limit = self.longest
         prefixes: list[Ids] = [[] for _ in inputs]
         if decoding.mode == "branch":
             seen = [

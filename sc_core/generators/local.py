@@ -26,7 +26,7 @@ class LocalGenerator(Generator):
         self.folder = find_model(own.model or "", own.revision, settings.folder, "generator.model")
         self.placement = choose_placement(compute.device, compute.precision, compute.threads)
         self.tokens = Tokens(self.folder)
-        self.room = self.tokens.input_room(own.max_input_tokens, own.max_new_tokens)
+        self.room, self.longest = self.tokens.limits(own.max_input_tokens, own.max_new_tokens)
 
     @cached_property
     def model(self) -> LanguageModel:
@@ -75,7 +75,7 @@ class LocalGenerator(Generator):
             for (ids, _), seed in zip(encoded, seeds, strict=True)
             for sample in range(samples)
         ]
-        limit = self.settings.generator.max_new_tokens
+        limit = self.longest
         should_stop = self._holds_stop if self.settings.generator.stop else None
         if self.engine:
             outputs = self.engine.decode(starts, decoding, limit, should_stop)

@@ -1,5 +1,6 @@
 """Records as the problem's rows, with every fault traced to its file and line."""
 
+import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,13 @@ def read_fields(path: Path, problem: Problem) -> Iterator[Record]:
 
 def read_rows(path: Path, problem: Problem, *checks: Check) -> list[Row]:
     """Every row of a file. A check raises ValueError to refuse a row."""
-    return [
+    rows = [
         to_row(fields, number, where, problem, *checks)
         for number, (where, fields) in enumerate(read_fields(path, problem), 1)
     ]
+    if not rows:
+        logging.getLogger("selfcorrect").warning("%s has no rows.", path)
+    return rows
 
 
 def to_row(

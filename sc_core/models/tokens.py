@@ -1,6 +1,7 @@
 """A model's tokenizer and limits, which need no weights."""
 
 import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from sc_core.errors import SelfcorrectError, describe
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+log = logging.getLogger("selfcorrect")
 
 
 class Tokens:
@@ -57,17 +59,15 @@ class Tokens:
         """A model input: the ids with the special tokens that the model expects around them."""
         return [*self._before, *ids, *(self._after if self.seq2seq else [])]
 
-    def input_room(self, max_input_tokens: int, max_new_tokens: int) -> int:
-        """How long an input may be, given the model's own positions."""
-        if self.positions is None:
-            return max_input_tokens
-        room = self.positions if self.seq2seq else self.positions - max_new_tokens
-        if room < 1 or max_new_tokens + len(self.decoder_start) > self.positions:
-            raise SelfcorrectError(
-                f"max_new_tokens is {max_new_tokens}, but {self.config.name_or_path} has only "
-                f"{self.positions} positions. Lower it."
-            )
-        return min(max_input_tokens, room)
+    def limits(self, max_input_tokens: int, max_new_tokens: int) -> tuple[int, int]:
+        """How long an input and an output may be, given the model's own positions."""
+        if (positions := self.positions) is None:
+            return max_input_tokens, max_new_tokens
+        # A causal model's input and output share its positions; the input keeps a quarter.
+        taken = len(self.decoder_start) if self.seq2seq else min(max_input_tokens, positions // 4)
+        if (new := min(max_new_tokens, positions - taken)) < max_new_tokens:
+            log.warning("The model has %d positions, so max_new_tokens is %d.", positions, new)
+        return min(max_input_tokens, positions if self.seq2seq else positions - new), new
 
     def lost_characters(self, text: str) -> set[str]:
         """What does not survive encoding and decoding; empty if the text comes back exactly."""

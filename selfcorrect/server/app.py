@@ -99,7 +99,7 @@ def _chat_row(corrector: LoadedCorrector, body: dict[str, Any]) -> tuple[Row, bo
     try:
         row, unaided = corrector.read_row({**columns, "prompt": prompt}), False
     except SelfcorrectError:
-        if columns or not prompt:
+        if not prompt or columns.keys() & corrector.problem.known_columns():
             raise
         # A plain client sends no columns. It still gets a correction, with a null value.
         row, unaided = Row(1, prompt), True

@@ -124,3 +124,8 @@ except selfcorrect.SelfcorrectError as error:
 
 def test_every_public_name_loads():
     assert all(getattr(selfcorrect, name) for name in selfcorrect.__all__)
+
+
+def test_an_empty_file_is_mentioned(finished, tmp_path):
+    result = cli("correct", finished.run, write_rows(tmp_path / "a.jsonl", []))
+    assert not result.out and "a.jsonl has no rows" in result.err

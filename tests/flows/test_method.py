@@ -77,13 +77,8 @@ def test_the_pool_is_unique_and_its_pairs_improve(finished):
     assert one("SELECT count(*) FROM hypotheses WHERE iteration = 0") + repeats == 16 * 4
     assert one("SELECT list(DISTINCT iteration) FROM hypotheses WHERE source = 'corrector'") == [2]
     assert one("SELECT count(*) FROM pairs") == 2 * 6 * 4
-    assert (
-        one(
-            "SELECT count(*) FROM pairs ANTI JOIN improving_pairs USING (worse_id, better_id, gain) "
-            "WHERE kind = 'improve'"
-        )
-        == 0
-    )
+    strays = "FROM pairs ANTI JOIN improving_pairs USING (worse_id, better_id, gain)"
+    assert one(f"SELECT count(*) {strays} WHERE kind = 'improve'") == 0
     assert one("SELECT bool_and(feedback LIKE 'add %') FROM pairs WHERE kind = 'improve'")
     assert one("SELECT list(DISTINCT split) FROM hypotheses JOIN prompts USING (prompt_id)") == [
         "train"

@@ -163,3 +163,10 @@ def test_the_best_device_is_picked_with_bfloat16_where_native(monkeypatch, cuda,
     monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda *version: False)
     placement = choose_placement()
     assert (placement.device.type, placement.bfloat16) == (expected, expected == "cuda")
+
+
+@engines
+def test_limits_shrink_to_the_models_positions(generator, engine):
+    model = generator("causal", engine, max_new_tokens=999)
+    ((draft,),) = model.generate([LONG * 9], Decoding(), 1, [0])
+    assert draft.input_cut and draft.input_tokens == 64 and 0 < draft.tokens <= 192
