@@ -153,7 +153,7 @@ class CorrectorSettings(Section):
     """Leave the input and output embeddings as they are."""
     dropout: bool = False
     """Use the model's own dropout while learning."""
-    copy_weight: Annotated[float, Field(gt=0, le=1)] = 1.0
+    copy_weight: Annotated[float, Field(gt=0, le=1)] = 0.3
     """Weight in the loss of tokens copied from the draft; below 1 stresses the edits."""
     blind_share: Share = 0.2
     """Share of pairs that `seq2seq` learns without their feedback, for use without a value."""

@@ -1,11 +1,18 @@
 """A file per command, each with `add_arguments(parser)` and `run(arguments)`."""
 
-from argparse import ArgumentParser
+import re
+from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
 
 def whole_path(text: str) -> Path:
     return Path(text).expanduser().resolve()
+
+
+def memory_size(text: str) -> str:
+    if not re.fullmatch(r"\d+ ?[MG]i?B", text):
+        raise ArgumentTypeError("write it as 500MB or 4GB")
+    return text
 
 
 def add_run(parser: ArgumentParser, help: str = "the run's folder") -> None:
@@ -33,4 +40,6 @@ def add_json(parser: ArgumentParser) -> None:
 
 def add_query_options(parser: ArgumentParser) -> None:
     parser.add_argument("--format", choices=["table", "csv", "json"], default="table")
-    parser.add_argument("--memory", default="2GB", help="DuckDB's memory limit (default: 2GB)")
+    parser.add_argument(
+        "--memory", default="2GB", type=memory_size, help="DuckDB's memory limit (default: 2GB)"
+    )

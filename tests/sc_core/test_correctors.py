@@ -46,7 +46,7 @@ def test_it_learns_to_stop_though_padding_is_the_end_token(build, kind):
 
 @kinds
 def test_the_loss_is_that_of_plain_transformers(build, kind):
-    corrector = build(kind)
+    corrector = build(kind, copy_weight=1.0)
     rows, total = [corrector.encode_example(pair, 0, Counter()) for pair in PAIRS], 0.0
     for row in rows:
         causal = kind == "causal"
