@@ -11,10 +11,12 @@ import random
 import signal
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import transformers.models.gpt2.modeling_gpt2  # noqa: F401
 
 import flows.loop  # noqa: F401
+import storage.run
 from sc_tasks.execution import Execution
 from selfcorrect.cli import main
 
@@ -43,6 +45,8 @@ def train(config, run, kill_at=None):
             stages.append(stage[-1])
 
     Execution._finish = noting_finish
+    # The manifest is also written by the clock, which would shift the operations between runs.
+    storage.run.time = SimpleNamespace(monotonic=lambda: 0.0)
     sys.addaudithook(watch)
     os.dup2(2, 1)
     os._exit(main(["train", config, "--run", str(run)]))
@@ -60,7 +64,7 @@ def crash(config, folder, points):
             [n for n, name in enumerate(stages) if name == order[number % len(order)]]
         )
         code, reached = train(config, folder / f"killed-{number}", point)
-        assert code == -signal.SIGKILL
+        assert (code, reached) == (-signal.SIGKILL, stages[: point + 1])
         killed.append(reached[-1])
         assert train(config, folder / f"killed-{number}")[0] == 0
     print(json.dumps({"killed": killed, "stages": order}))
