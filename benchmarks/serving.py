@@ -29,7 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run")
     parser.add_argument("rows", type=Path)
-    parser.add_argument("--requests", type=int, default=96)
+    parser.add_argument("--requests", type=int, default=224)
     parser.add_argument("--clients", type=int, default=32)
     options = parser.parse_args()
     lines = options.rows.read_text().splitlines()
