@@ -48,6 +48,10 @@ class Fingerprint:
         keys = [key for key in self._flat if key in exact or key.startswith(starts)]
         return {key: self[key] for key in keys if not key.startswith(OPERATIONAL)}
 
+    def find_training_inputs(self) -> None:
+        """Raises for a missing file or model now, and not when its stage comes."""
+        self.of(["problem.*", "generator.*", "corrector.*", "loop.*"])
+
     def __getitem__(self, key: str) -> Any:
         if key not in self._found:
             self._found[key] = self._content(key, self._flat[key])

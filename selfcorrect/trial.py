@@ -31,7 +31,7 @@ class Measured:
 
 def try_settings(settings: Settings, count: int) -> Iterator[str]:
     check_for_training(settings)
-    Fingerprint(settings).of(["problem.*", "generator.*", "corrector.*", "loop.*"])
+    Fingerprint(settings).find_training_inputs()
     problem, measured = build_problem(settings), Measured()
     yield "Settings: fine."
     training, validation = training_and_validation(problem)

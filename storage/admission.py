@@ -51,8 +51,7 @@ def refuse_changes(run: Run, settings: Settings) -> None:
             f"{'; '.join(changed)}.\nUndo the change, or keep this run and reuse what is "
             f"unaffected: selfcorrect fork {run.folder} NEW_DIR --config FILE [--set key=value]"
         )
-    # A missing file or model shows now, and not when its stage comes.
-    fingerprint.of(["problem.*", "generator.*", "corrector.*", "loop.*"])
+    fingerprint.find_training_inputs()
 
 
 def _changed(fingerprint: Fingerprint, reads: dict[str, Any]) -> list[str]:
