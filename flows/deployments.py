@@ -8,6 +8,7 @@ from prefect import serve
 from prefect.types.entrypoint import EntrypointType
 
 from flows.evaluation import evaluate
+from flows.experiments import EXPERIMENTS
 from flows.loop import iterate, train
 
 
@@ -16,6 +17,6 @@ def serve_deployments(name: str, limit: int) -> None:
     with tempfile.TemporaryDirectory() as empty, contextlib.chdir(empty):
         deployments: list[Any] = [
             each.to_deployment(name, entrypoint_type=EntrypointType.MODULE_PATH)
-            for each in (iterate, train, evaluate)
+            for each in (iterate, train, evaluate, *EXPERIMENTS)
         ]
         serve(*deployments, limit=limit)

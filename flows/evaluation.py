@@ -5,8 +5,17 @@ from typing import Literal
 from prefect import flow
 
 from sc_core.errors import SelfcorrectError
-from sc_tasks.evaluate import chosen_checkpoint, draft, run_corrector, run_rivals, tune_rivals
+from sc_tasks.evaluate import (
+    chosen_checkpoint,
+    draft,
+    run_corrector,
+    run_longer_generator,
+    run_rivals,
+    tune_rivals,
+)
+from sc_tasks.execution import Execution
 from sc_tasks.figures import Figures, full_figures
+from sc_tasks.finetune import finetune_longer
 from sc_tasks.initialize import store_test_prompts, stored_prompts
 from sc_tasks.opening import absolute, open_for_evaluation
 from sc_tasks.record import leave_artifacts
@@ -21,17 +30,23 @@ def evaluate(
 ) -> Figures:
     """Figures for the checkpoint that did best on validation, or for that of `iteration`."""
     with open_for_evaluation(absolute(run, "run"), overrides or []) as execution:
-        if split == "test" and not execution.settings.problem.test:
-            raise SelfcorrectError(
-                "The run has no test file. Add --set problem.test=FILE, or use --split validation."
-            )
-        checkpoint = chosen_checkpoint(execution, iteration)
-        held_out = draft(execution, "validation", stored_prompts(execution)["validation"])
-        tuned = tune_rivals(execution, held_out)
-        if split == "test":
-            held_out = draft(execution, "test", store_test_prompts(execution))
-        rivals = run_rivals(execution, held_out, tuned)
-        corrected = run_corrector(execution, held_out, checkpoint.unit.iteration, checkpoint)
-        figures = full_figures(execution, held_out, checkpoint.unit.iteration, corrected, rivals)
-        leave_artifacts(execution, figures)
-        return figures
+        return run_evaluation(execution, split, iteration)
+
+
+def run_evaluation(execution: Execution, split: str, iteration: int | None = None) -> Figures:
+    if split == "test" and not execution.settings.problem.test:
+        raise SelfcorrectError(
+            "The run has no test file. Add --set problem.test=FILE, or use --split validation."
+        )
+    checkpoint, prompts = chosen_checkpoint(execution, iteration), stored_prompts(execution)
+    held_out = draft(execution, "validation", prompts["validation"])
+    tuned = tune_rivals(execution, held_out)
+    if split == "test":
+        held_out = draft(execution, "test", store_test_prompts(execution))
+    rivals = run_rivals(execution, held_out, tuned)
+    if longer := finetune_longer(execution, prompts):
+        rivals |= run_longer_generator(execution, held_out, longer)
+    corrected = run_corrector(execution, held_out, checkpoint.unit.iteration, checkpoint)
+    figures = full_figures(execution, held_out, checkpoint.unit.iteration, corrected, rivals)
+    leave_artifacts(execution, figures)
+    return figures

@@ -89,5 +89,5 @@ def with_tuned(settings: Settings, trained_with: Settings, tuned: Path | None) -
 def with_feedback_decided(settings: Settings, needs_gold: bool) -> Settings:
     """Feedback that comes from the gold answer would be missing at inference."""
     if settings.loop.feedback is None:
-        return settings.replace("loop", feedback=not needs_gold)
+        return settings.replace("loop", feedback=not needs_gold or bool(settings.problem.critic))
     return settings

@@ -6,11 +6,11 @@ from typing import Any
 
 from sc_core.digests import file_digest
 from sc_core.errors import SelfcorrectError
-from sc_core.generators import generator_kind
+from sc_core.generators import is_local
 from sc_core.models.hub import find_model, model_digest
 from sc_core.plugins import code_digest
 from sc_core.settings import Settings, ValuePart
-from sc_core.settings_file import FILE_KEYS
+from sc_core.settings_file import FILE_KEYS, OWN_KEYS
 
 #: These change how the work gets done, and no result.
 OPERATIONAL = (
@@ -26,6 +26,16 @@ OPERATIONAL = (
     "generator.revision",
     "corrector.revision",
     "corrector.max_lossy_share",
+)
+#: Keys that are newer than format 1. At their default they are no part of any cache key, so that
+#: runs from before them still resume. Their defaults must therefore never change.
+LATER = (
+    *(key for keys in OWN_KEYS.values() for key in keys),
+    "generator.finetune_select",
+    "loop.trims",
+    "loop.improve_good",
+    "evaluation.metrics",
+    "evaluation.longer_generator",
 )
 #: The option by which each ready-made value names a file.
 FILE_OPTIONS = {"json_schema": "schema", "banned_words": "file"}
@@ -47,6 +57,14 @@ class Fingerprint:
         starts = tuple(pattern[:-1] for pattern in exact if pattern.endswith("*"))
         keys = [key for key in self._flat if key in exact or key.startswith(starts)]
         return {key: self[key] for key in keys if not key.startswith(OPERATIONAL)}
+
+    def for_cache(self, patterns: Iterable[str]) -> dict[str, Any]:
+        own = OWN_KEYS.get(self.settings.problem.kind, ())
+        return {
+            key: content
+            for key, content in self.of(patterns).items()
+            if key not in LATER or key in own or self.settings.is_changed(key)
+        }
 
     def find_training_inputs(self) -> None:
         """Raises for a missing file or model now, and not when its stage comes."""
@@ -70,14 +88,25 @@ class Fingerprint:
             return [self._part(part) for part in settings.problem.values]
         if key.endswith((".kind", ".value")) and ":" in value:
             return code_digest(value, settings.folder, key)
-        if key == "generator.model" and generator_kind(settings) == "local":
+        if key == "generator.model" and is_local(settings):
             return self._model(value, settings.generator.revision, key)
         if key == "corrector.model" and ":" not in settings.corrector.kind:
             return self._model(value, settings.corrector.revision, key)
         if key == "problem.fluency_model":
             return settings.problem.max_perplexity and self._model(value, None, key)
-        if key == "evaluation.fluency_model":
+        if key in ("evaluation.fluency_model", "evaluation.classifier"):
             return self._model(value, None, key)
+        if key == "problem.classifier" and settings.problem.kind == "toxicity":
+            return self._model(value, None, key)
+        if key == "problem.critic":
+            return value | {
+                "examples": value["examples"] and self._file(value["examples"], key),
+                "model": value["model"]
+                if value["base_url"]
+                else self._model(value["model"], None, key),
+                "api_key_env": None,
+                "concurrency": None,
+            }
         return value
 
     def _part(self, part: ValuePart) -> dict[str, Any]:

@@ -79,23 +79,30 @@ def drafts_for(
     if wanted := [place for place, row in enumerate(rows) if row.draft is None]:
         model = generator()
         decoding = model.settings.generator.decoding(model.settings.generator.decode)
-        prompts = [rows[place].conversation or rows[place].prompt for place in wanted]
-        made = model.generate(prompts, decoding, 1, [seeds[place] for place in wanted])
-        for place, (draft,) in zip(wanted, made, strict=True):
+        made = model.draft([rows[n] for n in wanted], decoding, [seeds[n] for n in wanted])
+        for place, draft in zip(wanted, made, strict=True):
             drafts[place] = draft
     return drafts
 
 
-def judged(problem: Problem, rows: Sequence[Row], texts: Sequence[Completion]) -> list[Attempt]:
+def judged(
+    problem: Problem, rows: Sequence[Row], texts: Sequence[Completion], for_feedback: bool = True
+) -> list[Attempt]:
     """A text that was cut off before it began is no answer, and gets no value."""
     real = [place for place, made in enumerate(texts) if made.text or not made.cut_off]
-    found = problem.judge([rows[place] for place in real], [texts[place].text for place in real])
+    asked = [rows[place] for place in real], [texts[place].text for place in real]
+    found = problem.judge(*asked)
+    found = problem.elaborate(*asked, found) if for_feedback else found
     scores = dict(zip(real, found, strict=True))
     return [Attempt(t.text, scores.get(place, Score()), t.cut_off) for place, t in enumerate(texts)]
 
 
 def improve_by_value(
-    trajectories: list[Trajectory], propose: Propose, model: str, problem: Problem
+    trajectories: list[Trajectory],
+    propose: Propose,
+    model: str,
+    problem: Problem,
+    reads_feedback: bool = True,
 ) -> list[Costs]:
     """Keep the best text seen, and stop at the target. Returns each round's costs."""
     inference = problem.settings.inference
@@ -106,7 +113,8 @@ def improve_by_value(
         live = [each for each in live if not each.answer.score.reaches(target)]
         news = _unseen_texts(live, propose, model, costs)
         rows = [each.row for each, texts in news for _ in texts]
-        attempts = iter(judged(problem, rows, [text for _, texts in news for text in texts]))
+        made = [text for _, texts in news for text in texts]
+        attempts = iter(judged(problem, rows, made, reads_feedback))
         for each, texts in news:
             best, *others = (next(attempts) for _ in texts)
             for other in others:
@@ -121,16 +129,21 @@ def improve_by_value(
     return rounds
 
 
-def improve_unaided(trajectories: list[Trajectory], corrector: Corrector) -> list[Costs]:
+def improve_unaided(
+    trajectories: list[Trajectory], corrector: Corrector, problem: Problem
+) -> list[Costs]:
     """With no value, the last text is the answer, and a text that comes back ends the rounds."""
     decoding = corrector.settings.inference.decoding()
     decoding = replace(decoding, mode="greedy") if decoding.mode == "branch" else decoding
     live, rounds = trajectories, []
     for _ in range(corrector.settings.inference.rounds):
         began, costs = time.perf_counter(), Costs(float)
+        advice: Sequence[str | None] = [None] * len(live)
+        if problem.advises and corrector.settings.loop.feedback:
+            advice = problem.advise([e.row for e in live], [e.current.text for e in live])
         requests = [
-            Request(prompt_text(each.row.prompt), each.current.text, seed=each.next_seed(0))
-            for each in live
+            Request(prompt_text(each.row.prompt), each.current.text, said, seed=each.next_seed(0))
+            for each, said in zip(live, advice, strict=True)
         ]
         corrections = corrector.correct(requests, decoding) if requests else []
         tally(corrections, "corrector", costs)
@@ -161,6 +174,7 @@ def improve_by_vote(
         for each, count, texts in zip(trajectories, votes, propose(trajectories, 0), strict=True):
             tally(texts, "generator", costs)
             count.update(problem.vote(made.text) for made in texts)
+            del count[None]
             leader = texts[0]
             for made in texts:
                 ahead = count[problem.vote(made.text)] > count[problem.vote(leader.text)]

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from sc_core.records import Decoding
 
@@ -14,6 +14,20 @@ Natural = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 TopP = Annotated[float, Field(gt=0, le=1)]
+RewriteMetric = Literal["sari", "sari_sentence", "gleu", "bleu", "ter", "exact"]
+Metric = Literal[RewriteMetric, "bleu_lowercase", "nist", "meteor", "rouge_l", "cider"]
+
+
+def _plain_address(url: str) -> str:
+    if not re.fullmatch(r"https?://[^@?#\s]+", url):
+        raise ValueError(
+            "must be a plain http(s) address. Settings are stored with the run, so a key "
+            "belongs in the variable that api_key_env names"
+        )
+    return url
+
+
+Address = Annotated[str, AfterValidator(_plain_address)]
 
 
 class Section(BaseModel):
@@ -31,9 +45,20 @@ class ValuePart(Section):
     name: str | None = None
 
 
+class CriticSettings(Section):
+    model: str
+    base_url: Address | None = None
+    api: Literal["chat", "completions"] = "chat"
+    api_key_env: Variable = "OPENAI_API_KEY"
+    concurrency: Count = 8
+    max_new_tokens: Count = 48
+    sees_solution: bool = False
+    examples: str | None = None
+
+
 class ProblemSettings(Section):
     kind: str
-    """`lexical`, `custom`, or your own class as `file.py:Name` or `module:Name`."""
+    """`lexical`, `math`, `toxicity`, `rewrite`, `custom`, or your class as `file.py:Name`."""
     train: str | None = None
     """File of training rows."""
     validation: str | None = None
@@ -54,6 +79,20 @@ class ProblemSettings(Section):
     """Further attempts when it raises or hangs. After them the text is unscored, and counted."""
     failure_budget: Annotated[float, Field(ge=0, le=1)] = 0.1
     """Stop if it fails on more than this share of a shard's rows, rounded up."""
+    program_seconds: Annotated[float, Field(gt=0, le=600)] = 1.0
+    """For `math`: how long a program may run."""
+    program_megabytes: Annotated[int, Field(ge=1, le=65536)] = 64
+    """For `math`: how much memory a program may take."""
+    critic: CriticSettings | None = None
+    """For `math`: a model that gives few-shot feedback, as `[problem.critic]`."""
+    classifier: str = "unitary/toxic-bert"
+    """For `toxicity`: a Hugging Face text classifier, by name or folder."""
+    label: str = "toxic"
+    """Its label that means toxic."""
+    attributes: list[str] = []
+    """Its labels that feedback may name. Default: all the others of a multi-label model."""
+    metric: RewriteMetric = "sari"
+    """For `rewrite`: what values a text against its references."""
     max_perplexity: Annotated[float, Field(gt=1)] | None = None
     """Turns on the fluency guard: a text above this perplexity loses value."""
     fluency_weight: Positive = 1.0
@@ -63,7 +102,7 @@ class ProblemSettings(Section):
     template: str | None = None
     """Words the prompt of a row that has none, from its `{columns}`."""
     target: float | None = None
-    """The value of a text that needs no correction. Built-in values default to 1."""
+    """The value of a text that needs no correction. Default: 1, or 0.9 for `toxicity`."""
     needs_gold: bool | None = None
     """Whether the value reads a gold answer, and so may not steer inference. Default: detected."""
     depends_on: list[str] = []
@@ -74,10 +113,10 @@ class ProblemSettings(Section):
 
 class GeneratorSettings(Section):
     kind: str | None = None
-    """`local`, `server`, `recorded`, or your own class. Default: follows from the other keys."""
+    """`local`, `neurologic`, `server`, `recorded`, or your class. Default: from the other keys."""
     model: str | None = None
     """A Hugging Face name, a folder or a server's model. Not needed if every row has a `draft`."""
-    base_url: str | None = None
+    base_url: Address | None = None
     """The address of an OpenAI-compatible server, such as `http://localhost:8000/v1`."""
     api: Literal["chat", "completions"] = "chat"
     """Which of that server's routes to use."""
@@ -121,18 +160,10 @@ class GeneratorSettings(Section):
     """Share of the training prompts to fine-tune on. The rest fill the pool."""
     finetune_learning_rate: Positive = 1e-4
     """AdamW's rate for that fine-tuning."""
+    finetune_select: Literal["loss", "value"] = "loss"
+    """Keep the weights with the lowest loss on validation, or those with the best drafts there."""
     options: dict[str, Any] = {}
     """Extra fields for a server's requests, or free settings for your own class."""
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_address(cls, url: str | None) -> str | None:
-        if url is not None and not re.fullmatch(r"https?://[^@?#\s]+", url):
-            raise ValueError(
-                "must be a plain http(s) address. Settings are stored with the run, so a key "
-                "belongs in the variable that generator.api_key_env names"
-            )
-        return url
 
     def decoding(self, mode: Literal["greedy", "beam", "sample"]) -> Decoding:
         return Decoding(mode, self.temperature, self.top_k, self.top_p, self.beams)
@@ -202,6 +233,10 @@ class LoopSettings(Section):
     """Share of pairs that teach the corrector to leave a good text alone."""
     near_pairs: Natural = 0
     """Worse texts to make per prompt, by cutting a span out of a good one."""
+    trims: Natural = 0
+    """Tries to better each first text that falls short, by cutting a span out of it."""
+    improve_good: bool = True
+    """Let a text at `problem.target` be the worse of a pair. Turn off if values are continuous."""
     max_siblings: Count = 128
     """Past this many better siblings, a seeded subset stands in for them, and is counted."""
     shard_size: Count = 128
@@ -239,6 +274,14 @@ class EvaluationSettings(Section):
     """Drafts per prompt; more than one needs `generator.decode = "sample"`."""
     fluency_model: str = "openai-community/gpt2"
     """The causal model that measures perplexity; empty for none."""
+    metrics: list[Metric] = []
+    """Metrics against references, beside BLEU; docs/metrics.md lists them."""
+    classifier: str | None = None
+    """For `toxicity`: a second scorer, which judges results and takes no part in training."""
+    label: str = "toxic"
+    """Its label that means toxic."""
+    longer_generator: bool = False
+    """Add a rival: the generator, fine-tuned on all prompts for its and the corrector's steps."""
 
 
 class ComputeSettings(Section):
@@ -295,6 +338,12 @@ class Settings(Section):
         """Every setting by its dotted key."""
         sections = self.sections().items()
         return {f"{name}.{key}": value for name, keys in sections for key, value in keys.items()}
+
+    def is_changed(self, key: str) -> bool:
+        """Whether a dotted key differs from its default."""
+        name, field = key.split(".")
+        section = getattr(self, name)
+        return bool(getattr(section, field) != type(section).model_fields[field].default)
 
     def replace(self, section: str, **changes: Any) -> "Settings":
         return self.model_copy(update={section: getattr(self, section).model_copy(update=changes)})

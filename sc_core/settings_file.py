@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from sc_core.errors import SelfcorrectError, suggest
 from sc_core.inputs.text import read_text
-from sc_core.settings import Settings
+from sc_core.settings import CriticSettings, Settings
 
 SECTIONS: dict[str, Any] = {
     name: field.annotation for name, field in Settings.model_fields.items() if name != "folder"
@@ -23,6 +23,17 @@ FILE_KEYS = (
     "generator.recorded",
     "loop.examples",
 )
+MODEL_KEYS = ("generator.model", "corrector.model", "problem.classifier", "evaluation.classifier")
+#: The keys that one kind of problem alone reads.
+OWN_KEYS = {
+    "lexical": (),
+    "math": ("problem.program_seconds", "problem.program_megabytes", "problem.critic"),
+    "toxicity": (
+        *("problem.classifier", "problem.label", "problem.attributes"),
+        *("evaluation.classifier", "evaluation.label"),
+    ),
+    "rewrite": ("problem.metric",),
+}
 
 
 def load_settings(path: Path, overrides: Sequence[str] = ()) -> Settings:
@@ -37,6 +48,12 @@ def load_settings(path: Path, overrides: Sequence[str] = ()) -> Settings:
 
 def override_settings(settings: Settings, overrides: Sequence[str]) -> Settings:
     return build_settings(settings.sections(), Path(settings.folder), overrides, "--set")
+
+
+def asking_another_model(settings: Settings, keys: dict[str, Any], origin: str) -> Settings:
+    """Settings whose generator is a judge or a critic with these keys."""
+    sections = {**settings.sections(), "generator": keys, "evaluation": {}}
+    return build_settings(sections, settings.path("."), [], origin)
 
 
 def as_overrides(changes: Mapping[str, Any] | None) -> list[str]:
@@ -68,12 +85,14 @@ def _apply(sections: dict[str, Any], override: str, folder: Path) -> None:
         raise SelfcorrectError(f"--set: unknown key {key!r}. {_nearest(key)}")
     value = _parse_value(text)
     # A path typed on the command line may be meant from the working folder.
-    names_path = key in FILE_KEYS or key in ("generator.model", "corrector.model", "compute.cache")
+    names_path = key in (*FILE_KEYS, *MODEL_KEYS, "compute.cache")
     if names_path and isinstance(value, str) and value and not (folder / value).exists():
         value = str(Path(value).resolve()) if Path(value).exists() else value
     *parents, last = key.split(".")
     for parent in parents:
-        sections = sections.setdefault(parent, {})
+        if sections.get(parent) is None:
+            sections[parent] = {}
+        sections = sections[parent]
         if not isinstance(sections, dict):
             raise SelfcorrectError(f"--set {key}: {parent} is not a table of keys.")
     sections[last] = value
@@ -91,6 +110,8 @@ def _parse_value(text: str) -> Any:
 
 
 def _nearest(key: str) -> str:
+    if key.startswith("problem.critic."):
+        return suggest(key.split(".")[-1], CriticSettings.model_fields)
     elsewhere = [known for known in KEYS if known.split(".")[1] == key.split(".")[-1]]
     section = key.split(".")[0]
     if elsewhere or section not in SECTIONS:
@@ -116,13 +137,27 @@ def _explain(fault: Any) -> str:
 
 def _conflicts(settings: Settings) -> list[str]:
     problem, generator = settings.problem, settings.generator
+    own_class = [problem.kind] if ":" in problem.kind else []
     remote = bool(generator.base_url or generator.recorded)
     rules = {
         "problem.value: set either it or [[problem.values]], not both.": (
             problem.value and problem.values
         ),
-        'problem.value: the lexical problem has its own value. Set kind = "custom".': (
-            problem.kind == "lexical" and (problem.value or problem.values)
+        f'problem.value: the {problem.kind} problem has its own value. Set kind = "custom".': (
+            problem.kind in OWN_KEYS and (problem.value or problem.values)
+        ),
+        **{
+            f'{key}: only kind = "{kind}" reads this. Remove it.': (
+                problem.kind not in (kind, *own_class) and settings.is_changed(key)
+            )
+            for kind, keys in OWN_KEYS.items()
+            for key in keys
+        },
+        "evaluation.longer_generator: this needs generator.finetune_steps.": (
+            settings.evaluation.longer_generator and not generator.finetune_steps
+        ),
+        "evaluation.classifier: the second scorer must differ from problem.classifier.": (
+            settings.evaluation.classifier == problem.classifier
         ),
         "generator.model: name the model that the server at base_url should use.": (
             generator.base_url and not generator.model

@@ -7,7 +7,7 @@ from sc_core.errors import SelfcorrectError
 from sc_core.generators import generator_kind
 from sc_tasks.execution import Execution
 from sc_tasks.job import Input, Job, Stage
-from sc_tasks.trajectories import CORRECT, DRAFT, KEEP, ORACLE, RIVAL, TUNE
+from sc_tasks.trajectories import CORRECT, DRAFT, KEEP, LONGER, ORACLE, RIVAL, TUNE
 from storage.run import checkpoint_name
 
 #: A system's trajectory files, one per prompt shard.
@@ -32,7 +32,8 @@ class Split:
 @dataclass(frozen=True)
 class Rival:
     outputs: Outputs
-    temperature: float
+    #: None for one that does not sample.
+    temperature: float | None
 
 
 def chosen_checkpoint(execution: Execution, iteration: int | None) -> Input:
@@ -60,6 +61,11 @@ def tune_rivals(execution: Execution, validation: Split) -> dict[str, Rival]:
     if generator_kind(settings) is None:
         return {}
     systems = validation.systems(execution, "resampling")
+    stats = validation.drafts[0].unit.stats
+    if (stats["needs_gold"] or not settings.inference.use_value) and not stats.get(
+        "can_vote", True
+    ):
+        systems.remove("resampling")
     if settings.evaluation.reask and settings.inference.use_value:
         systems += validation.systems(execution, "reask")[-1:]
     temperatures = list(dict.fromkeys(settings.evaluation.temperatures))
@@ -76,6 +82,7 @@ def run_rivals(execution: Execution, split: Split, tuned: dict[str, Rival]) -> d
     """On validation, the winning trial is that run already, and only has to join the pool."""
     rivals = {}
     for system, rival in tuned.items():
+        assert rival.temperature
         if split.name == "validation":
             jobs = [
                 replace(job, inputs={"trial": [trial]}, notes={"stats": trial.unit.stats})
@@ -88,6 +95,20 @@ def run_rivals(execution: Execution, split: Split, tuned: dict[str, Rival]) -> d
             outputs = _rival(execution, RIVAL, split, system, rival.temperature)
         rivals[system] = replace(rival, outputs=outputs)
     return rivals
+
+
+def run_longer_generator(execution: Execution, split: Split, model: Input) -> dict[str, Rival]:
+    jobs = [
+        Job(
+            DRAFT,
+            f"{split.name}-longer-{shard:05d}",
+            0,
+            {"prompts": [file], "generator": [model]},
+            {"split": split.name, "system": LONGER},
+        )
+        for shard, file in enumerate(split.prompts)
+    ]
+    return {LONGER: Rival(_outputs(execution, jobs, f"The {LONGER} on {split.name}"), None)}
 
 
 def run_corrector(

@@ -63,7 +63,7 @@ class Execution:
         identities = {
             role: [i.identity for i in inputs] for role, inputs in self._inputs(job).items()
         }
-        stage, reads = job.stage, self.fingerprint.of(job.stage.reads)
+        stage, reads = job.stage, self.fingerprint.for_cache(job.stage.reads)
         return digest(stage.address, stage.version, job.iteration, reads, identities, job.params)
 
     def _inputs(self, job: Job) -> dict[str, list[Input]]:

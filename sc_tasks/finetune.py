@@ -1,17 +1,21 @@
 """Fine-tune the generator on references, before the loop. It is frozen from then on."""
 
+import logging
 import random
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sc_core.errors import SelfcorrectError
-from sc_core.generators import generator_kind
+from sc_core.generators import is_local
+from sc_core.inference import judged
 from sc_core.progress import track
-from sc_core.records import Row
+from sc_core.records import Decoding, Row
+from sc_tasks import resident
 from sc_tasks.execution import Execution
 from sc_tasks.initialize import Prompts
-from sc_tasks.job import Job, Stage, Stats, Work
+from sc_tasks.job import VALUE, Input, Job, Stage, Stats, Work
 from storage.checkpoints import PartialCheckpoints
 from storage.run import TUNED_GENERATOR
 from storage.tables import read_prompts
@@ -20,33 +24,57 @@ if TYPE_CHECKING:
     from sc_core.generators.local import LocalGenerator
     from sc_core.models.training import Supervised
 
-#: How many times in all the validation loss is measured.
+#: How many times in all the generator is measured on validation.
 VALIDATIONS = 8
+log = logging.getLogger("selfcorrect")
 
 
 def finetune_generator(execution: Execution, prompts: Prompts) -> None:
-    if generator_kind(execution.settings) != "local":
+    if not is_local(execution.settings):
         raise SelfcorrectError("generator.finetune_steps: only a local model can be fine-tuned.")
     inputs = {"prompts": prompts["finetune"], "validation": prompts["validation"]}
-    execution.do([Job(FINETUNE, TUNED_GENERATOR, 0, inputs)], "Fine-tuning the generator")
+    job = Job(_stage(execution), TUNED_GENERATOR, 0, inputs)
+    execution.do([job], "Fine-tuning the generator")
+
+
+def finetune_longer(execution: Execution, prompts: Prompts) -> Input | None:
+    """The rival that goes on from the tuned generator for the corrector's steps, on all prompts."""
+    settings, manifest = execution.settings, execution.manifest
+    swapped = settings.generator.model != execution.trained_with.generator.model
+    if swapped or not settings.evaluation.longer_generator or TUNED_GENERATOR not in manifest.units:
+        return None
+    inputs = {
+        "prompts": prompts["finetune"] + prompts["train"],
+        "validation": prompts["validation"],
+        "start": [Input(manifest.units[TUNED_GENERATOR])],
+    }
+    steps = manifest.finished * settings.loop.steps
+    job = Job(_stage(execution), f"longer-generator-{steps}", 0, inputs, {"steps": steps})
+    return Input(execution.do([job], "Fine-tuning the generator for longer")[0])
+
+
+def _stage(execution: Execution) -> Stage:
+    by_value = execution.settings.generator.finetune_select == "value"
+    return replace(FINETUNE, reads=(*FINETUNE.reads, *VALUE)) if by_value else FINETUNE
 
 
 def finetune(work: Work, out: Path) -> Stats:
-    """Keeps the weights with the lowest validation loss, or with no references the last."""
+    """Keeps the weights that do best on validation; if nothing can be measured there, the last."""
     from sc_core.generators.local import LocalGenerator
-    from sc_core.models.training import Trainer, rate_factor
+    from sc_core.models.learner import rate_factor
+    from sc_core.models.training import Trainer
 
     settings, counts = work.settings, Counter[str]()
-    generator, steps = LocalGenerator(settings), settings.generator.finetune_steps
+    generator = LocalGenerator(settings.replace("generator", engine="transformers"))
+    steps = work.params.get("steps", settings.generator.finetune_steps)
     trainer = Trainer(generator.model, settings.generator.finetune_learning_rate, dropout=True)
     if not (training := _supervised(generator, list(work.rows().values()), counts)):
         raise SelfcorrectError(
             "Every reference is too long or is altered by the tokenizer, so the generator cannot "
             "be fine-tuned. Raise generator.max_new_tokens, or choose another generator.model."
         )
-    validation = _supervised(
-        generator, list(read_prompts(work.paths("validation")).values()), counts
-    )
+    held_out = list(read_prompts(work.paths("validation")).values())
+    validation = _supervised(generator, held_out, counts)
     size, dice, order = settings.loop.batch_size, random.Random(work.seed()), list[int]()
     while len(order) < steps * size:
         order += dice.sample(range(len(training)), len(training))
@@ -56,24 +84,46 @@ def finetune(work: Work, out: Path) -> Stats:
         trainer.load_weights(resumed[0])
         trainer.load_optimizer(resumed[0])
         done = resumed[1]["step"]
-    lowest = record[1]["loss"] if record else float("inf")
+
+    def keep_if_best(step: int) -> None:
+        by_value = settings.generator.finetune_select == "value"
+        state = {
+            "value": _mean_value(work, generator, held_out) if by_value else None,
+            "loss": trainer.mean_loss(validation) if validation else None,
+            "step": step,
+        }
+        if (kept := best.latest()) is None or _merit(state) > _merit(kept[1]):
+            best.write(step, trainer.save_weights, state)
+
+    if work.paths("start") and not record:
+        keep_if_best(0)
     with track("Fine-tuning the generator", steps, done) as advance:
         for step in range(done + 1, steps + 1):
             batch = [training[index] for index in order[(step - 1) * size : step * size]]
             trainer.step(batch, rate_factor(step - 1, steps), work.seed(step))
             advance(1)
             if step == steps or step % max(1, steps // VALIDATIONS) == 0:
-                loss = trainer.mean_loss(validation) if validation else -step
-                if loss < lowest:
-                    lowest = loss
-                    best.write(step, trainer.save, {"loss": loss, "step": step})
+                keep_if_best(step)
             if step % settings.compute.checkpoint_steps == 0 and step < steps:
                 latest.write(step, trainer.save, {"step": step})
     if (record := best.latest()) is None:
         raise SelfcorrectError("The generator's best checkpoint is damaged. Run again to redo it.")
     trainer.load_weights(record[0])
     generator.model.save(out)
-    return {**counts, "best_step": record[1]["step"], "loss": lowest if validation else None}
+    kept = record[1]
+    log.info("Kept the generator of step %d of %d, the best on validation.", kept["step"], steps)
+    return {**counts, "best_step": kept["step"], "loss": kept["loss"], "value": kept.get("value")}
+
+
+def _merit(state: Stats) -> tuple[float, ...]:
+    return state.get("value") or 0.0, -(state["loss"] or 0.0), state["step"]
+
+
+def _mean_value(work: Work, generator: "LocalGenerator", rows: list[Row]) -> float:
+    drafts = generator.draft(rows, Decoding(), [0] * len(rows))
+    attempts = judged(resident.problem(work), rows, drafts, for_feedback=False)
+    values = [attempt.score.value for attempt in attempts if attempt.score.value is not None]
+    return sum(values) / len(values) if values else -1e300
 
 
 def _supervised(

@@ -45,7 +45,7 @@ def learn_iteration(work: Work, out: Path) -> Stats:
 
 def take_steps(work: Work, out: Path, leader: bool) -> Stats:
     """Of several processes, all take the same steps and the leader alone writes."""
-    from sc_core.models.training import rate_factor
+    from sc_core.models.learner import rate_factor
 
     loop, every = work.settings.loop, work.settings.compute.checkpoint_steps
     corrector, examples = resident.corrector_to_train(work), _examples(work)

@@ -34,7 +34,8 @@ def pair(work: Work, out: Path) -> Stats:
         for prompt_id, row in read_prompts([file]).items():
             for drawn in by_prompt.get(prompt_id, ()):
                 said = None
-                if loop.feedback and drawn["kind"] != "keep":
+                # Advice comes at inference whether or not the text is good, so here too.
+                if loop.feedback and (drawn["kind"] != "keep" or problem.advises):
                     said = problem.pair_feedback(
                         row, drawn["worse"], drawn["feedback"], drawn["better"]
                     )
@@ -49,5 +50,15 @@ def pair(work: Work, out: Path) -> Stats:
     }
 
 
-DRAW = ("steps", "batch_size", "alpha", "beta", "seed", "pairing", "keep_share", "max_siblings")
+DRAW = (
+    "steps",
+    "batch_size",
+    "alpha",
+    "beta",
+    "seed",
+    "pairing",
+    "keep_share",
+    "max_siblings",
+    "improve_good",
+)
 PAIR = Stage("pair", pair, (*VALUE, "loop.feedback", *(f"loop.{key}" for key in DRAW)))

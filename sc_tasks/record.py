@@ -69,7 +69,12 @@ def leave_artifacts(execution: Execution, figures: Figures) -> None:
         for e in figures["examples"]
     ]
     create_markdown_artifact(
-        "\n\n".join(blocks) or "The corrector changed no draft.",
+        "\n\n".join(blocks)
+        or (
+            "Texts are hidden: they may offend."
+            if figures.get("offensive")
+            else "The corrector changed no draft."
+        ),
         key=f"{key}-corrections",
         description="Sample corrections",
     )

@@ -38,13 +38,25 @@ def corrector_settings(work: Work) -> Settings:
 
 
 def generator(work: Work) -> Generator:
+    """The run's own, or the one that the job is given."""
+    settings = work.settings
+    if work.paths("generator"):
+        settings = settings.replace("generator", model=str(work.path("generator")))
+
     def build() -> Generator:
-        built = build_generator(work.settings)
+        built = build_generator(settings)
         ledger = Ledger(Path(work.run), work.run_id, work.settings.compute.ledger_url_env)
         built.journal = LedgerJournal(ledger)
         return built
 
-    return _keep("generator", (work.execution, work.raw_settings["generator"]), build)
+    return _keep("generator", (work.execution, settings.generator), build)
+
+
+def fluency_model(work: Work) -> Any:
+    from sc_core.metrics.perplexity import load_scorer
+
+    name, setting = work.settings.evaluation.fluency_model, "evaluation.fluency_model"
+    return _keep("fluency", work.execution, lambda: load_scorer(name, work.settings, setting))
 
 
 def corrector_to_train(work: Work) -> Corrector:

@@ -1,7 +1,6 @@
 """Score: give new texts their value, and add them to the pool. A repeat is only counted."""
 
 import logging
-import random
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
@@ -19,12 +18,12 @@ from sc_tasks import resident
 from sc_tasks.execution import Execution
 from sc_tasks.initialize import Prompts
 from sc_tasks.job import VALUE, Input, Job, Stage, Stats, Work
+from sc_tasks.near_texts import cut_best, trim_short, worth_keeping
 from storage.tables import hypothesis_id, read_table, write_table
 
 #: For each prompt shard, its hypothesis files so far. A prompt's hypotheses never span shards.
 Pool = list[list[Input]]
 Record = dict[str, Any]
-LONGEST_CUT = 5
 log = logging.getLogger("selfcorrect")
 
 
@@ -124,17 +123,18 @@ def score_first_shard(work: Work, out: Path) -> Stats:
     """The first pool also takes references, outside examples and near pairs."""
     scorer, loop = ShardScorer(work), work.settings.loop
     examples = _examples(resident.problem(work))
-    given = list(_given_texts(scorer.rows, loop.references, examples))
+    references = loop.references or resident.problem(work).supervised
+    given = list(_given_texts(scorer.rows, references, examples))
     hypotheses = scorer.score_new(read_table(work.paths("candidates")) + given)
-    values = {record["hypothesis_id"]: record["value"] for record in hypotheses}
-    cuts = scorer.score_new(list(_cuts(work, hypotheses, loop.near_pairs)))
-    worse = [c for c in cuts if c["value"] is not None and c["value"] < values[c["parent_id"]]]
-    # A cut that lost no value makes no pair.
-    useless = {cut["hypothesis_id"] for cut in cuts} - {cut["hypothesis_id"] for cut in worse}
+    cuts = scorer.score_new(list(cut_best(work, hypotheses)))
+    trims = scorer.score_new(list(trim_short(work, hypotheses, resident.problem(work).target)))
+    near = worth_keeping(hypotheses, cuts + trims)
+    useless = {cut["hypothesis_id"] for cut in cuts + trims} - {n["hypothesis_id"] for n in near}
     scorer.repeats = Counter({key: n for key, n in scorer.repeats.items() if key[0] not in useless})
     sources = Counter(record["source"] for record in given)
-    return scorer.write(out, hypotheses + worse) | {
-        "dropped_cuts_no_worse": len(useless),
+    return scorer.write(out, hypotheses + near) | {
+        "dropped_cuts_no_worse": sum(cut["hypothesis_id"] in useless for cut in cuts),
+        "dropped_trims_no_better": sum(trim["hypothesis_id"] in useless for trim in trims),
         "references": sources["reference"],
         "examples_used": sources["example"],
         "examples_listed": sum(map(len, examples.values())),
@@ -156,32 +156,10 @@ def _given_texts(
             yield {"prompt_id": prompt_id, "text": text, "source": "example"}
 
 
-def _cuts(work: Work, hypotheses: list[Record], count: int) -> Iterator[Record]:
-    """A prompt's best texts, each with a random span of words cut out."""
-    by_prompt: dict[str, list[Record]] = {}
-    for record in hypotheses:
-        if record["value"] is not None:
-            by_prompt.setdefault(record["prompt_id"], []).append(record)
-    for prompt_id, siblings in by_prompt.items():
-        dice, top = random.Random(work.seed(prompt_id)), max(each["value"] for each in siblings)
-        for parent in dice.choices([each for each in siblings if each["value"] == top], k=count):
-            if len(words := parent["text"].split(" ")) > 1:
-                width = dice.randint(1, min(LONGEST_CUT, len(words) // 2))
-                start = dice.randint(0, len(words) - width)
-                text = " ".join(words[:start] + words[start + width :])
-                parent_id = parent["hypothesis_id"]
-                yield {
-                    "prompt_id": prompt_id,
-                    "text": text,
-                    "source": "cut",
-                    "parent_id": parent_id,
-                }
-
-
 FIRST = Stage(
     "score",
     score_first_shard,
-    (*VALUE, "loop.references", "loop.examples", "loop.near_pairs", "loop.seed"),
+    (*VALUE, "loop.references", "loop.examples", "loop.near_pairs", "loop.trims", "loop.seed"),
     spread=True,
 )
 LATER = Stage("score", score_shard, VALUE, spread=True)

@@ -25,7 +25,7 @@ from sc_tasks import resident
 from sc_tasks.job import CORRECTOR, GENERATOR, VALUE, Stage, Stats, Work
 from storage.tables import read_table, write_table
 
-ORACLE = " (oracle)"
+ORACLE, LONGER = " (oracle)", "longer generator"
 
 
 def draft_shard(work: Work, out: Path) -> Stats:
@@ -42,17 +42,19 @@ def draft_shard(work: Work, out: Path) -> Stats:
     attempts = judged(problem, listed, drafts)
     costs["seconds"] = time.perf_counter() - began
     trajectories = [Trajectory.begin(row, a, 0) for row, a in zip(listed, attempts, strict=True)]
-    stats = _write(work, out, "draft", dict(zip(keys, trajectories, strict=True)), [costs])
-    return stats | {"needs_gold": problem.needs_gold}
+    system = work.params.get("system", "draft")
+    stats = _write(work, out, system, dict(zip(keys, trajectories, strict=True)), [costs])
+    return stats | {"needs_gold": problem.needs_gold, "can_vote": problem.can_vote}
 
 
 def rival_shard(work: Work, out: Path) -> Stats:
     problem = resident.problem(work)
-    proposer = reasking if work.params["system"].startswith("reask") else resampling
+    reasks = work.params["system"].startswith("reask")
+    proposer = reasking if reasks else resampling
     propose = proposer(resident.generator(work), work.settings, work.params["temperature"])
     if _is_steered(work):
         return _improve(
-            work, out, lambda live: improve_by_value(live, propose, "generator", problem)
+            work, out, lambda live: improve_by_value(live, propose, "generator", problem, reasks)
         )
     return _improve(work, out, lambda live: improve_by_vote(live, propose, problem))
 
@@ -76,7 +78,7 @@ def corrector_shard(work: Work, out: Path) -> Stats:
         return _improve(
             work, out, lambda live: improve_by_value(live, propose, "corrector", problem)
         )
-    return _improve(work, out, lambda live: improve_unaided(live, corrector))
+    return _improve(work, out, lambda live: improve_unaided(live, corrector, problem))
 
 
 def _is_steered(work: Work) -> bool:
@@ -99,7 +101,7 @@ def _improve(work: Work, out: Path, improve: Callable[[list[Trajectory]], list[C
     if not steered:
         later = [(each.row, a) for each in trajectories.values() for a in each.attempts[1:]]
         texts = [Completion(attempt.text, cut_off=attempt.cut_off) for _, attempt in later]
-        found = iter(judged(resident.problem(work), [row for row, _ in later], texts))
+        found = iter(judged(resident.problem(work), [row for row, _ in later], texts, False))
         for key, each in trajectories.items():
             scored = [scores[key], *(next(found).score for _ in each.attempts[1:])]
             each.attempts = [

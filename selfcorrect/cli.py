@@ -16,6 +16,7 @@ from selfcorrect.terminal import printable
 COMMANDS = (
     "demo", "init", "check", "train", "evaluate", "correct", "score", "fork",
     "status", "sql", "audit", "report", "export", "serve", "deploy", "data",
+    "experiment", "classifier",
 )  # fmt: skip
 ERROR_PREFIX = "error: "
 

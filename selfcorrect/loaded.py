@@ -129,7 +129,7 @@ class LoadedCorrector:
                     a.score.value is None for each in live for a in each.attempts
                 )
             else:
-                rounds = improve_unaided(live, self.corrector)
+                rounds = improve_unaided(live, self.corrector, self.problem)
             for spent in (costs, *rounds):
                 self.counts.update({name: int(n) for name, n in spent.items() if name != "seconds"})
         return [_correction(each) for each in live]

@@ -54,9 +54,10 @@ def text_table(figures: Figures) -> Table:
     forms = {"similarity": ".2f", "length": ".1f", "perplexity": ".1f", "bleu": ".1f"}
     first = figures["systems"][0]
     forms = {name: form for name, form in forms.items() if first[name] is not None}
-    return ["system", *forms, *first["metrics"]], [
+    further = [name for name in first["metrics"] if name not in forms]
+    return ["system", *forms, *further], [
         [name, *(number(row[key], form) for key, form in forms.items())]
-        + [number(value) for value in row["metrics"].values()]
+        + [number(row["metrics"][key]) for key in further]
         for name, row in _rows(figures)
     ]
 
@@ -66,6 +67,26 @@ def cost_table(figures: Figures) -> Table:
     return ["system", *(key.replace("_", " ") for key in keys), "seconds"], [
         [name, *(str(row[key]) for key in keys), number(row["seconds"], ".1f")]
         for name, row in _rows(figures)
+    ]
+
+
+def experiment_table(lines: list[Figures]) -> Table:
+    estimates = {"value": ".3f"} | dict.fromkeys(
+        ["over_draft", "over_resampling", "over_first_arm"], "+.3f"
+    )
+    estimates = {name: form for name, form in estimates.items() if any(name in n for n in lines)}
+    labels = ["config" if lines[0]["config"] != lines[-1]["config"] else "arm", "system", "round"]
+
+    def estimate(line: Figures, name: str) -> str:
+        ends = [line.get(f"{name}_low"), line.get(f"{name}_high")]
+        return with_interval(line.get(name), [e for e in ends if e is not None], estimates[name])
+
+    return [*labels, *(name.replace("_", " ") for name in estimates), "at target", "calls"], [
+        [str(line[label]) for label in labels]
+        + [estimate(line, name) for name in estimates]
+        + [number(line.get("at_target"), ".1%")]
+        + [number(line["generator_calls"] + line["corrector_calls"], ".0f")]
+        for line in lines
     ]
 
 
@@ -80,14 +101,21 @@ def verdicts(figures: Figures) -> list[str]:
             share = with_interval(each["at_target_difference"], each["at_target_interval"], "+.1%")
             line += f", at target {share}"
         lines.append(line)
+        lines += [
+            f"  in {name}: {own['verdict']}; {with_interval(own['difference'], own['interval'], '+.2f')}"
+            for name, own in each.get("metrics", {}).items()
+            if "verdict" in own
+        ]
     return lines
 
 
 def caveats(figures: Figures) -> list[str]:
     lines = []
-    if not figures["temperatures"]:
+    if not (figures["uses_value"] or figures.get("can_vote", True)):
+        lines.append("With no value, resampling has nothing to choose by: it is the draft.")
+    elif not figures["temperatures"]:
         lines.append("No generator is set, so there is no resampling to compare with.")
-    if not figures["uses_value"]:
+    elif not figures["uses_value"]:
         lines.append("The value did not steer these rounds, so resampling is a majority vote.")
     if any(row["oracle"] for row in figures["systems"]):
         lines.append("Oracle rows used the gold answer to stop and choose; no application can.")

@@ -8,7 +8,7 @@ from sc_core.bundle import with_feedback_decided
 from sc_core.correctors import build_corrector
 from sc_core.errors import SelfcorrectError
 from sc_core.fingerprint import Fingerprint
-from sc_core.generators import build_generator, generator_kind
+from sc_core.generators import build_generator, generator_kind, is_local
 from sc_core.inference import Attempt, judged
 from sc_core.problems import Problem, build_problem
 from sc_core.progress import clock
@@ -60,7 +60,7 @@ def _draw(
     pairs = [(row, Completion(row.draft)) for row in rows if row.draft is not None]
     if wanted := [row for row in rows if row.draft is None]:
         generator, decoding = build_generator(settings), settings.generator.decoding("sample")
-        if generator_kind(settings) == "local":
+        if is_local(settings):
             generator.generate([wanted[0].prompt], decoding, 1, [0])  # Loads the model.
         began, samples = time.perf_counter(), max(settings.loop.samples, 1)
         made = generator.generate(

@@ -7,6 +7,7 @@ from typing import Any
 from sc_core import correctors, generators, problems
 from sc_core.errors import SelfcorrectError
 from sc_core.fingerprint import Fingerprint
+from sc_core.metrics import captions
 from sc_core.plugins import check_kind
 from sc_core.settings import Settings
 from storage.manifest import Manifest
@@ -36,6 +37,8 @@ def check_for_training(settings: Settings) -> None:
     """What can be refused before any work, and before the run folder is made."""
     if not settings.problem.train:
         raise SelfcorrectError('problem.train: name the training rows, as train = "train.jsonl".')
+    for name in set(settings.evaluation.metrics) & set(captions.NAMES):
+        captions.check_installed(name)
     check_kind(settings.problem.kind, problems.BUILT_IN, "problem.kind")
     check_kind(settings.corrector.kind, correctors.BUILT_IN, "corrector.kind")
     check_kind(

@@ -39,7 +39,14 @@ def draw_pairs(
     database.execute(query("pairing/setup"))
     for block, files in enumerate(blocks):
         attach(database, "hypotheses", files)
-        fetch(database, "pairing/count", block=block, any_pair=any_pair, target=target)
+        fetch(
+            database,
+            "pairing/count",
+            block=block,
+            any_pair=any_pair,
+            target=target,
+            ceiling=None if loop.improve_good else target,
+        )
     totals = {name: int(total) for name, total in fetch(database, "pairing/totals")[0].items()}
     if not totals["improvable"]:
         raise SelfcorrectError(_why_no_pair(totals["scored"]))

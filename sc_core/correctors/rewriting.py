@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import Levenshtein
@@ -16,7 +17,8 @@ from sc_core.models.decoding import Start, decode
 from sc_core.models.device import choose_placement
 from sc_core.models.hub import find_model
 from sc_core.models.language_model import Ids, LanguageModel
-from sc_core.models.training import WEIGHTS, Supervised, Trainer, freeze_embeddings
+from sc_core.models.learner import WEIGHTS
+from sc_core.models.training import Supervised, Trainer, freeze_embeddings
 from sc_core.records import Completion, Decoding, Example, Request
 from sc_core.settings import Settings
 
@@ -78,7 +80,7 @@ class RewritingCorrector(Corrector):
             counts["dropped_over_max_input_tokens"] += 1
         elif len(lead + target) > self.longest:
             counts["dropped_over_max_new_tokens"] += 1
-        elif self.tokens.decode(target) != example.better:
+        elif self._lost(example):
             counts["dropped_altered_by_tokenizer"] += 1
         else:
             counts.update(learned=1, input_cut=cut)
@@ -87,8 +89,12 @@ class RewritingCorrector(Corrector):
         return None
 
     def prepare(self, examples: Sequence[Example]) -> None:
-        targets = {example.better for example in examples}
-        losses = [lost for text in targets if (lost := self.tokens.lost_characters(text))]
+        # A copy loses nothing, so where all pairs are copies, as in `check`, the texts are tried.
+        edits = [e for e in examples if e.worse != e.better] or [
+            replace(e, worse=e.worse[:1]) for e in examples
+        ]
+        targets = {example.better: example for example in edits}
+        losses = [lost for example in targets.values() if (lost := self._lost(example))]
         own = self.settings.corrector
         if len(losses) > own.max_lossy_share * len(targets):
             characters = Counter(character for lost in losses for character in sorted(lost))
@@ -127,7 +133,7 @@ class RewritingCorrector(Corrector):
         results = [Completion(ask.text, calls=0, input_cut=True) for ask in requests]
         for place, out in zip(inputs, decode(self.model, starts, decoding, limit), strict=True):
             results[place] = Completion(
-                self.read_output(out.ids, requests[place]),
+                self._restored(self.read_output(out.ids, requests[place]), requests[place].text),
                 tokens=(len(out.ids) + (not out.cut_off)) * decoding.calls,
                 calls=decoding.calls,
                 cut_off=out.cut_off,
@@ -153,6 +159,20 @@ class RewritingCorrector(Corrector):
             self.model.network = self._adapters.merge_and_unload()
         self.model.save(folder)
         return {"model": str(folder), "revision": None, "lora_rank": 0}
+
+    def _restored(self, text: str, draft: str) -> str:
+        """A copy is the draft itself, and an edit keeps a leading space that the tokenizer drops."""
+        back = self.tokens.decode(self.tokens.encode(draft))
+        if text == back:
+            return draft
+        return f" {text}" if text and draft.startswith(" ") and not back.startswith(" ") else text
+
+    def _lost(self, example: Example) -> set[str]:
+        """The characters that keep the model from ever writing the better text."""
+        back = self.tokens.decode(self.tokens.encode(example.better))
+        if self._restored(back, example.worse) == example.better:
+            return set()
+        return self.tokens.lost_characters(example.better) or {" "}
 
     def _add_adapters(self) -> None:
         from peft import LoraConfig, get_peft_model

@@ -1,39 +1,22 @@
 """CommonGen (Lin et al. 2020, MIT licence). Its test set is withheld, so dev is our test."""
 
-import json
 import logging
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
-from sc_core.datasets.sources import Source
+from sc_core.datasets import Files, Rows
+from sc_core.datasets.sources import aligned, reading, records
 from sc_core.digests import digest
-from sc_core.errors import SelfcorrectError, describe
 
-# The authors host the training split outside version control, so this is a pinned copy of it.
-_COPY = ("LHRYANG/CommonGen", "c4b56a9aa8ae19c8521847165a7a59e18207e686")
-CONCEPTS = Source(
-    *_COPY, "data/train_src.txt", "8a7dd5cbf06c06dff985ca8f69d47f0eed12de482863c141d4bde6317eaad250"
-)
-SENTENCES = Source(
-    *_COPY, "data/train_trg.txt", "4a9582745b70481ff4775c10167ca0a35887518106160eca26755d15a73a1b29"
-)
-DEV = Source(
-    "INK-USC/CommonGen",
-    "f5a4d0140876cf862cb41ffc9aefa834d0d6d0f7",
-    "dataset/final_data/commongen.dev.jsonl",
-    "782686b1d4d5e11055c7d97820d0c64788d50f35ea129063602b5740c6044839",
-)
 VALIDATION_SETS = 400
-#: Sets by size in `train-small`. Larger sets leave the generator more to get wrong.
-SMALL_TRAINING = {3: 256, 4: 512, 5: 768}
+#: Sets by size in the shorter training files. Larger sets leave the generator more to get wrong.
+SUBSETS = {"train-small": {3: 256, 4: 512, 5: 768}, "train-tiny": {3: 64, 4: 224, 5: 352}}
 
-Rows = list[dict[str, Any]]
 log = logging.getLogger("selfcorrect")
 
 
-def prepare(folder: Path | None) -> dict[str, Rows]:
-    test, references = _test_rows(DEV.text(folder)), _training_references(folder)
+def prepare(folder: Path | None) -> Files:
+    test, references = _test_rows(folder), _training_references(folder)
     if overlap := references.keys() & {tuple(row["concepts"]) for row in test}:
         log.warning("%d training sets are also test sets, and are dropped.", len(overlap))
     shuffled = [
@@ -43,8 +26,8 @@ def prepare(folder: Path | None) -> dict[str, Rows]:
     sizes = Counter(len(row["concepts"]) for row in test)
     count = min(VALIDATION_SETS, len(shuffled) // 5)
     validation, train = _take(shuffled, {size: count * n // len(test) for size, n in sizes.items()})
-    small = _take(train, SMALL_TRAINING)[0]
-    return {"train": train, "train-small": small, "validation": validation, "test": test}
+    subsets = {name: _take(train, quotas)[0] for name, quotas in SUBSETS.items()}
+    return {"train": train, **subsets, "validation": validation, "test": test}
 
 
 def _take(rows: Rows, quotas: dict[int, int]) -> tuple[Rows, Rows]:
@@ -57,33 +40,22 @@ def _take(rows: Rows, quotas: dict[int, int]) -> tuple[Rows, Rows]:
 
 def _training_references(folder: Path | None) -> dict[tuple[str, ...], list[str]]:
     """Concepts are sorted, as in the test sets, so their order hints at no sentence."""
-    lines, sentences = (
-        source.text(folder).strip("\n").split("\n") for source in (CONCEPTS, SENTENCES)
-    )
-    if len(lines) != len(sentences):
-        raise SelfcorrectError(
-            f"train_src.txt has {len(lines)} lines and train_trg.txt has {len(sentences)}. "
-            "They must be aligned: fetch both again."
-        )
     references: dict[tuple[str, ...], list[str]] = {}
-    for line, sentence in zip(lines, sentences, strict=True):
+    # The authors host the training split outside version control, so this is a pinned copy.
+    for line, sentence in aligned(["commongen/train_src.txt", "commongen/train_trg.txt"], folder):
         own = references.setdefault(tuple(sorted(line.split())), [])
         if (plain := " ".join(sentence.split())) not in own:
             own.append(plain)
     return references
 
 
-def _test_rows(text: str) -> Rows:
-    rows = []
-    for number, line in enumerate(text.strip("\n").split("\n"), 1):
-        try:
-            record = json.loads(line)
-            concepts = sorted(
-                tagged.rpartition("_")[0] for tagged in record["concept_set"].split("#")
-            )
-            rows.append({"id": number, "concepts": concepts, "references": record["scene"]})
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise SelfcorrectError(
-                f"commongen.dev.jsonl, line {number}: {describe(error)}. Fetch the file again."
-            ) from error
-    return rows
+def _test_rows(folder: Path | None) -> Rows:
+    with reading(name := "commongen/commongen.dev.jsonl"):
+        return [
+            {
+                "id": number,
+                "concepts": sorted(tag.rpartition("_")[0] for tag in r["concept_set"].split("#")),
+                "references": r["scene"],
+            }
+            for number, r in enumerate(records(name, folder, "concept_set", "scene"), 1)
+        ]

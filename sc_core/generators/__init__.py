@@ -5,10 +5,11 @@ from sc_core.generators.base import Generator, Journal
 from sc_core.plugins import choose
 from sc_core.settings import Settings
 
-__all__ = ["Generator", "Journal", "build_generator", "generator_kind"]
+__all__ = ["Generator", "Journal", "build_generator", "generator_kind", "is_local"]
 
 BUILT_IN = {
     "local": "sc_core.generators.local:LocalGenerator",
+    "neurologic": "sc_core.generators.neurologic:NeuroLogicGenerator",
     "server": "sc_core.generators.server:ServerGenerator",
     "recorded": "sc_core.generators.recorded:RecordedGenerator",
 }
@@ -18,10 +19,14 @@ def generator_kind(settings: Settings) -> str | None:
     """None if the settings name no generator."""
     own = settings.generator
     implied = {"recorded": own.recorded, "server": own.base_url, "local": own.model}
-    if own.kind in implied and not implied[own.kind]:
-        key = {"recorded": "recorded", "server": "base_url", "local": "model"}[own.kind]
+    keys = {"recorded": "recorded", "server": "base_url", "local": "model", "neurologic": "model"}
+    if (key := keys.get(own.kind or "")) and not getattr(own, key):
         raise SelfcorrectError(f"generator.{key}: a {own.kind} generator needs this key.")
     return own.kind or next((kind for kind, named in implied.items() if named), None)
+
+
+def is_local(settings: Settings) -> bool:
+    return generator_kind(settings) in ("local", "neurologic")
 
 
 def build_generator(settings: Settings) -> Generator:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from sc_core.records import Completion, Decoding, Prompt
+from sc_core.records import Completion, Decoding, Prompt, Row
 from sc_core.settings import Settings
 
 
@@ -39,6 +39,13 @@ class Generator(ABC):
         self, prompts: Sequence[Prompt], decoding: Decoding, samples: int, seeds: Sequence[int]
     ) -> list[list[Completion]]:
         """`samples` drafts for each prompt, in order. The same call gives the same drafts."""
+
+    def draft(
+        self, rows: Sequence[Row], decoding: Decoding, seeds: Sequence[int]
+    ) -> list[Completion]:
+        """The one text per row that inference starts from."""
+        prompts = [row.conversation or row.prompt for row in rows]
+        return [draft for (draft,) in self.generate(prompts, decoding, 1, seeds)]
 
     def before_stop(self, text: str) -> tuple[str, bool]:
         """The text up to the first stop string, without trailing space; and whether it had one."""

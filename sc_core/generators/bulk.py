@@ -1,10 +1,11 @@
 """Bulk decoding on CTranslate2, from a conversion that is made once per model."""
 
 import json
+import random
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,26 +56,38 @@ class BulkEngine:
         should_stop: Callable[[Ids], bool] | None,
     ) -> list[Decoded]:
         """Its random numbers are seeded per batch, so a sample depends on its whole batch."""
-        results: dict[int, Decoded] = {}
-        for batch in self._batches(starts, BATCH_TOKENS // decoding.calls):
-            ctranslate2.set_random_seed(derive_seed([starts[index].seed for index in batch]))
-            options = self._options(decoding, should_stop)
-            inputs = [self._pieces(starts[index].input) for index in batch]
-            for index, ids in zip(batch, self._run(inputs, max_new_tokens, options), strict=True):
-                ended = bool(ids) and ids[-1] in self.tokens.ends
-                results[index] = Decoded(ids[:-1] if ended else ids, cut_off=not ended)
-        return [results[index] for index in range(len(starts))]
-
-    def _batches(self, starts: Sequence[Start], budget: int) -> Iterator[list[int]]:
-        # A causal model would treat whatever passes the batch's shortest prompt as output, so
-        # its batches hold prompts of one length.
+        # An input's samples share its encoding, unless each must be watched for a stop string.
+        share = decoding.mode == "sample" and decoding.top_k != 1 and not should_stop
         groups = defaultdict(list)
         for index, start in enumerate(starts):
-            groups[0 if self.tokens.seq2seq else len(start.input)].append(index)
-        for group in groups.values():
-            lengths = [max(len(starts[index].input), 32) for index in group]
+            groups[tuple(start.input) if share else index].append(index)
+        results: dict[int, Decoded] = {}
+        for batch in self._batches(starts, groups.values(), BATCH_TOKENS // decoding.calls):
+            seed = derive_seed([starts[index].seed for group in batch for index in group])
+            ctranslate2.set_random_seed(seed)
+            options = self._options(decoding, should_stop) | {"num_hypotheses": len(batch[0])}
+            inputs = [self._pieces(starts[group[0]].input) for group in batch]
+            dice = random.Random(seed)
+            for group, texts in zip(batch, self._run(inputs, max_new_tokens, options), strict=True):
+                dice.shuffle(texts)  # They come likeliest first.
+                for index, ids in zip(group, texts, strict=True):
+                    ended = bool(ids) and ids[-1] in self.tokens.ends
+                    results[index] = Decoded(ids[:-1] if ended else ids, cut_off=not ended)
+        return [results[index] for index in range(len(starts))]
+
+    def _batches(
+        self, starts: Sequence[Start], groups: Iterable[list[int]], budget: int
+    ) -> Iterator[list[list[int]]]:
+        # A causal model would treat whatever passes the batch's shortest prompt as output, so
+        # its batches hold prompts of one length.
+        alike = defaultdict(list)
+        for group in groups:
+            length = 0 if self.tokens.seq2seq else len(starts[group[0]].input)
+            alike[length, len(group)].append(group)
+        for own in alike.values():
+            lengths = [max(len(starts[group[0]].input), 32) * len(group) for group in own]
             for batch in batches_by_length(lengths, budget):
-                yield [group[place] for place in batch]
+                yield [own[place] for place in batch]
 
     def _pieces(self, ids: Ids) -> list[str]:
         return list(self.tokens.tokenizer.convert_ids_to_tokens(ids))
@@ -99,12 +112,12 @@ class BulkEngine:
             options["callback"] = watch
         return options
 
-    def _run(self, inputs: list[list[str]], limit: int, options: dict[str, Any]) -> list[Ids]:
+    def _run(self, inputs: list[list[str]], limit: int, options: dict[str, Any]) -> list[list[Ids]]:
         if not self.tokens.seq2seq:
             results = self.model.generate_batch(
                 inputs, max_length=limit, include_prompt_in_result=False, **options
             )
-            return [result.sequences_ids[0] for result in results]
+            return [list(result.sequences_ids) for result in results]
         forced = self._pieces(self.tokens.decoder_start[1:])
         results = self.model.translate_batch(
             inputs,
@@ -115,7 +128,7 @@ class BulkEngine:
             **options,
         )
         to_ids = self.tokens.tokenizer.convert_tokens_to_ids
-        return [to_ids(result.hypotheses[0][len(forced) :]) for result in results]
+        return [[to_ids(text[len(forced) :]) for text in result.hypotheses] for result in results]
 
 
 def _convert(folder: Path) -> Path:

@@ -82,14 +82,14 @@ class LocalGenerator(Generator):
         else:
             outputs = decode(self.model, starts, decoding, limit, should_stop)
         return [
-            [self._complete(out, ids, cut, decoding) for out in outputs[n * samples :][:samples]]
+            [self.complete(out, ids, cut, decoding) for out in outputs[n * samples :][:samples]]
             for n, (ids, cut) in enumerate(encoded)
         ]
 
     def _holds_stop(self, ids: Ids) -> bool:
         return self.before_stop(self.tokens.decode(ids))[1]
 
-    def _complete(self, out: Decoded, ids: Ids, cut: bool, decoding: Decoding) -> Completion:
+    def complete(self, out: Decoded, ids: Ids, cut: bool, decoding: Decoding) -> Completion:
         text, stopped = self.before_stop(self.tokens.decode(out.ids))
         tokens = (len(out.ids) + (not out.cut_off)) * decoding.calls
         return Completion(text, tokens, decoding.calls, out.cut_off and not stopped, cut, len(ids))

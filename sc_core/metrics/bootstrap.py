@@ -1,16 +1,16 @@
 """Percentile bootstrap intervals over prompts."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 RESAMPLES = 2000
+Interval = list[float] | None
 
 
-def mean_with_interval(
-    values: Iterable[tuple[str, float]],
-) -> tuple[float | None, list[float] | None]:
+def mean_with_interval(values: Iterable[tuple[str, float]]) -> tuple[float | None, Interval]:
     """The mean and 95% interval of (prompt id, value). One prompt's samples move together."""
     by_prompt = defaultdict(list)
     for prompt_id, value in values:
@@ -20,4 +20,31 @@ def mean_with_interval(
         return (float(means[0]) if len(means) else None), None
     dice = np.random.default_rng(0)
     resampled = [means[dice.integers(len(means), size=len(means))].mean() for _ in range(RESAMPLES)]
-    return float(means.mean()), [float(end) for end in np.percentile(resampled, [2.5, 97.5])]
+    return float(means.mean()), _ends(resampled)
+
+
+def interval_of_sum(
+    prompt_ids: Sequence[str], rows: Any, formula: Callable[[Any], float]
+) -> Interval:
+    """The 95% interval of a formula on the sum of rows of statistics, as corpus metrics are."""
+    distinct, places = np.unique(prompt_ids, return_inverse=True)
+    if (count := len(distinct)) < 2:
+        return None
+    by_prompt, dice = np.zeros((count, rows.shape[1])), np.random.default_rng(0)
+    np.add.at(by_prompt, places, rows)
+    draws = (
+        np.bincount(dice.integers(count, size=count), minlength=count) for _ in range(RESAMPLES)
+    )
+    return _ends([formula(times @ by_prompt) for times in draws])
+
+
+def verdict(interval: Interval, lower_is_better: bool = False) -> str:
+    """What the interval of a paired difference allows us to say."""
+    low, high = interval or (0, 0)
+    if low > 0 or high < 0:
+        return "ahead" if (low > 0) != lower_is_better else "behind"
+    return "no clear difference"
+
+
+def _ends(resampled: Sequence[float]) -> list[float]:
+    return [float(end) for end in np.percentile(resampled, [2.5, 97.5])]

@@ -1,14 +1,14 @@
 """What an evaluation says about one system's outputs, and about two systems side by side."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
 import pyarrow as pa
 
-from sc_core.metrics.bootstrap import mean_with_interval
+from sc_core.metrics.bootstrap import mean_with_interval, verdict
 from sc_core.problems.base import Problem
 from sc_core.records import Row, Score
 from sc_core.similarity import similarities
@@ -29,7 +29,7 @@ class Outcome:
 
 
 def describe_outcomes(
-    outcomes: Sequence[Outcome], problem: Problem, losses: Mapping[str, tuple[float, int]] | None
+    outcomes: Sequence[Outcome], problem: Problem, losses: Sequence[tuple[float, int]] | None
 ) -> dict[str, Any]:
     """`losses` has each text's log-loss and token count, if perplexity is wanted."""
     texts, rows, target = [o.text for o in outcomes], [o.row for o in outcomes], problem.target
@@ -56,7 +56,7 @@ def describe_outcomes(
         "unscored": len(outcomes) - len(scored),
         "similarity": _mean(similarities(drafts, pa.array(texts)).to_pylist()),
         "length": _mean([len(text.split()) for text in texts]),
-        "perplexity": perplexity([losses[text] for text in texts]) if losses else None,
+        "perplexity": perplexity(losses) if losses else None,
         "bleu": bleu(texts, [row.references for row in rows]),
         "metrics": problem.metrics(rows, texts),
     }
@@ -75,13 +75,12 @@ def compare(ours: Sequence[Outcome], rivals: Sequence[Outcome], target: float | 
         for a, b in pairs
         if target is not None
     )
-    low, high = interval or (0, 0)
     return {
         "difference": difference,
         "interval": interval,
         "at_target_difference": at_target,
         "at_target_interval": at_target_interval,
-        "verdict": "ahead" if low > 0 else "behind" if high < 0 else "no clear difference",
+        "verdict": verdict(interval),
     }
 
 

@@ -24,25 +24,28 @@ def load_scorer(name: str, settings: Settings, setting: str) -> LanguageModel:
     return model
 
 
-def text_losses(model: LanguageModel, texts: Sequence[str]) -> list[tuple[float, int]]:
+def text_losses(
+    model: LanguageModel, texts: Sequence[str], contexts: Sequence[str] | None = None
+) -> list[tuple[float, int]]:
     """Each text's summed negative log-likelihood and token count. Long ones go in windows."""
     tokens = model.tokens
     opening = tokens.tokenizer.bos_token_id
     start = [tokens.ends[0] if opening is None else opening]
     width = min(tokens.positions or BATCH_TOKENS, BATCH_TOKENS) - 1
-    encoded = {text: tokens.encode(text) for text in texts}
-    windows = [
-        (text, ids[first : first + width])
-        for text, ids in encoded.items()
-        for first in range(0, len(ids), width)
-    ]
+    keys = list(zip(contexts or [""] * len(texts), texts, strict=True))
+    encoded = {key: tokens.encode(key[1]) for key in keys}
+    windows = []
+    for key, ids in encoded.items():
+        for first in range(0, len(ids), width):
+            target, context = ids[first : first + width], [] if first else tokens.encode(key[0])
+            windows.append((key, start + context[max(0, len(context + target) - width) :], target))
     totals = dict.fromkeys(encoded, 0.0)
-    for batch in batches_by_length([len(ids) for _, ids in windows], BATCH_TOKENS):
-        owners, targets = zip(*(windows[index] for index in batch), strict=True)
+    for batch in batches_by_length([len(a + b) - 1 for _, a, b in windows], BATCH_TOKENS):
+        owners, inputs, targets = zip(*(windows[index] for index in batch), strict=True)
         with torch.inference_mode():
-            logits = model.target_logits([start] * len(batch), targets)
+            logits = model.target_logits(inputs, targets)
             labels = torch.tensor([token for ids in targets for token in ids], device=logits.device)
             losses = torch.nn.functional.cross_entropy(logits, labels, reduction="none")
-        for text, part in zip(owners, losses.split([len(ids) for ids in targets]), strict=True):
-            totals[text] += float(part.sum())
-    return [(totals[text], len(encoded[text])) for text in texts]
+        for key, part in zip(owners, losses.split([len(ids) for ids in targets]), strict=True):
+            totals[key] += float(part.sum())
+    return [(totals[key], len(encoded[key])) for key in keys]

@@ -6,6 +6,9 @@ from sc_core.settings import Settings
 
 BUILT_IN = {
     "lexical": "sc_core.problems.lexical:LexicalProblem",
+    "math": "sc_core.problems.math:MathProblem",
+    "toxicity": "sc_core.problems.toxicity:ToxicityProblem",
+    "rewrite": "sc_core.problems.rewrite:RewriteProblem",
     "custom": "sc_core.problems.custom:CustomProblem",
 }
 

@@ -16,6 +16,9 @@ from sc_core.settings import Settings
 if TYPE_CHECKING:
     from sc_core.values.fluency import FluencyGuard
 
+#: One figure, by prompt id.
+ByPrompt = dict[str, float]
+
 
 class Problem(ABC):
     #: The column that a file of plain lines fills.
@@ -24,6 +27,16 @@ class Problem(ABC):
     template: str | None = None
     target: float | None = None
     needs_gold = False
+    #: Whether `advise` has feedback to give where the value may not be used.
+    advises = False
+    #: Whether samples can agree, so that resampling has a way to choose with no value.
+    can_vote = True
+    #: Whether a text goes on from its prompt, so that perplexity is measured after it.
+    continues_prompt = False
+    #: Whether texts are hidden in reports until asked for.
+    offensive = False
+    #: Whether references always join the pool, and are what the corrector is there to learn.
+    supervised = False
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -80,6 +93,20 @@ class Problem(ABC):
         """What the better text changed. By default, the worse text's own `feedback`."""
         return feedback
 
+    def advise(self, rows: Sequence[Row], texts: Sequence[str]) -> list[str]:
+        """Feedback that reads no gold column, such as an error message."""
+        return [""] * len(texts)
+
+    def elaborate(
+        self, rows: Sequence[Row], texts: Sequence[str], scores: Sequence[Score]
+    ) -> list[Score]:
+        """Add costly feedback to scores. It is asked for only if something will read it."""
+        return list(scores)
+
+    def phrases(self, row: Row) -> list[tuple[str, ...]]:
+        """For constrained decoding: each thing that the text must hold, as ways to write it."""
+        return []
+
     def rivals(self) -> dict[str, Callable[[Row, str], str]]:
         """Rules that rewrite a draft with no model, to show what the value alone is worth."""
         return {}
@@ -88,8 +115,18 @@ class Problem(ABC):
         """Further figures for a system's outputs."""
         return {}
 
-    def vote(self, text: str) -> str:
-        """What must be equal for two samples to agree, when no value may choose among them."""
+    def figures_by_prompt(
+        self, prompt_ids: Sequence[str], texts: Sequence[str], thorough: bool
+    ) -> dict[str, ByPrompt]:
+        """Figures that get intervals. Costly ones wait for a `thorough` evaluation."""
+        return {}
+
+    def reference_metrics(self) -> list[str]:
+        """The names of the metrics against references that an evaluation adds to BLEU."""
+        return self.settings.evaluation.metrics
+
+    def vote(self, text: str) -> str | None:
+        """What must be equal for two samples to agree, when no value may choose. None abstains."""
         return " ".join(text.split())
 
     def judge(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:

@@ -1,11 +1,13 @@
-"""Write a text that holds given concepts. The value is the share of them that it holds."""
+"""Write a text that holds given concepts or slots. The value is the share that it holds."""
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from sc_core.problems.base import Problem, text_list
-from sc_core.problems.words import holds, words
+from sc_core.problems.constraints import Constraint, concept, slots
+from sc_core.problems.words import words
 from sc_core.records import Row, Score
 
 
@@ -16,6 +18,9 @@ class LexicalProblem(Problem):
 
     def read_row(self, fields: dict[str, Any]) -> Row:
         cell = fields.get("concepts")
+        if not cell and fields.get("mr"):
+            names = [slot.name for slot in slots(str(fields["mr"]))]
+            return super().read_row({**fields, "concepts": names})
         concepts = text_list(cell, "concepts")
         if concepts == [cell]:
             concepts = re.split(r"[,;|]", concepts[0])
@@ -24,16 +29,22 @@ class LexicalProblem(Problem):
                     f"`concepts` is {cell!r}: several words or one phrase? "
                     "Put commas between concepts, or one after a single phrase"
                 )
-        concepts = list(dict.fromkeys(concept.strip() for concept in concepts if words(concept)))
+        concepts = list(dict.fromkeys(each.strip() for each in concepts if words(each)))
         if not concepts:
             raise ValueError(
                 f"has no `concepts` (its columns: {', '.join(fields)}). "
-                'Give them as ["dog", "catch"] or "dog, catch"'
+                'Give them as ["dog", "catch"] or "dog, catch", or give an `mr`'
             )
         return super().read_row({**fields, "concepts": concepts})
 
+    def known_columns(self) -> set[str]:
+        return super().known_columns() | {"mr"}
+
     def identity(self, row: Row) -> object:
-        return sorted(concept.casefold() for concept in row.columns["concepts"])
+        return sorted(name.casefold() for name in row.columns["concepts"])
+
+    def phrases(self, row: Row) -> list[tuple[str, ...]]:
+        return [constraint.phrases for constraint in _constraints(row)]
 
     def score(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
         scores = []
@@ -44,7 +55,7 @@ class LexicalProblem(Problem):
 
     def pair_feedback(self, row: Row, worse: str, feedback: str | None, better: str) -> str | None:
         still_absent = missing(row, better)
-        return _advice([concept for concept in missing(row, worse) if concept not in still_absent])
+        return _advice([name for name in missing(row, worse) if name not in still_absent])
 
     def rivals(self) -> dict[str, Callable[[Row, str], str]]:
         return {"append": _append_missing}
@@ -60,7 +71,17 @@ class LexicalProblem(Problem):
 
 def missing(row: Row, text: str) -> list[str]:
     text_words = words(text)
-    return [concept for concept in row.columns["concepts"] if not holds(text_words, concept)]
+    return [each.name for each in _constraints(row) if not each.is_met(text_words)]
+
+
+def _constraints(row: Row) -> Sequence[Constraint]:
+    names = row.columns["concepts"]
+    # A row that gives its own concepts is held to those, whatever its `mr` says.
+    with suppress(ValueError):
+        given = slots(str(row.columns["mr"])) if "mr" in row.columns else ()
+        if [slot.name for slot in given] == names:
+            return given
+    return [concept(name) for name in names]
 
 
 def _advice(concepts: list[str]) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 from sc_core.generators import Generator, build_generator
 from sc_core.records import Decoding, Row, Score, prompt_text
 from sc_core.settings import Count, Settings, Variable
-from sc_core.settings_file import build_settings
+from sc_core.settings_file import asking_another_model
 from sc_core.values.base import ReadyValue
 
 QUESTION = """Grade the response to the task by these criteria: {criteria}
@@ -37,9 +37,8 @@ class Judge(ReadyValue):
     _generator: Generator | None = None
 
     def start(self, settings: Settings) -> None:
-        sections = {**settings.sections(), "generator": self.model_dump(exclude={"criteria"})}
-        del sections["evaluation"]
-        own = build_settings(sections, settings.path("."), [], "problem.values, judge")
+        keys = self.model_dump(exclude={"criteria"})
+        own = asking_another_model(settings, keys, "problem.values, judge")
         self._generator = build_generator(own)
 
     def score(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:

@@ -1,7 +1,9 @@
 """A file per command, each with `add_arguments(parser)` and `run(arguments)`."""
 
+import math
 import re
 from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -13,6 +15,15 @@ def memory_size(text: str) -> str:
     if not re.fullmatch(r"\d+ ?[MG]i?B", text):
         raise ArgumentTypeError("write it as 500MB or 4GB")
     return text
+
+
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 < (value := kind(text)) < math.inf:
+            raise ArgumentTypeError("must be above zero")
+        return value
+
+    return number
 
 
 def add_run(parser: ArgumentParser, help: str = "the run's folder") -> None:

@@ -2,11 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
+from sc_core.datasets import DATA_SETS
 from selfcorrect.commands import whole_path
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", choices=["commongen"], help="commongen")
+    parser.add_argument("name", metavar="NAME", choices=DATA_SETS, help=", ".join(DATA_SETS))
     parser.add_argument(
         "--from", dest="source", metavar="DIR", type=whole_path, help="default: download"
     )
@@ -19,7 +20,9 @@ def run(arguments: Namespace) -> None:
 
     from selfcorrect.terminal import print_table
 
-    splits = importlib.import_module(f"sc_core.datasets.{arguments.name}").prepare(arguments.source)
+    module, function = DATA_SETS[arguments.name].split(":")
+    prepare = getattr(importlib.import_module(f"sc_core.datasets.{module}"), function)
+    splits = prepare(arguments.source)
     arguments.out.mkdir(parents=True, exist_ok=True)
     for name, rows in splits.items():
         (arguments.out / f"{name}.jsonl").write_text(

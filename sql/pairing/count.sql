@@ -1,12 +1,15 @@
 -- For each prompt of one block: how many hypotheses can start a pair, and how many are good enough
 -- to be paired with themselves. With no target, good means the best of its prompt.
+-- Nothing at or above the ceiling, if there is one, starts a pair.
 INSERT INTO counts
 SELECT
     prompt_id,
     $block,
     count(*),
     count(*) FILTER (source <> 'cut'),
-    count(*) FILTER (CASE WHEN $any_pair THEN siblings > 1 ELSE value < top END),
+    count(*) FILTER (
+        CASE WHEN $any_pair THEN siblings > 1 ELSE value < least(top, $ceiling::DOUBLE) END
+    ),
     count(*) FILTER (value >= coalesce($target, top) AND source <> 'cut')
 FROM hypotheses
 JOIN (

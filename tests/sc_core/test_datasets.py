@@ -38,11 +38,13 @@ def test_a_download_is_checked_and_kept(tmp_path, monkeypatch):
     ) as host:
         threading.Thread(target=host.serve_forever, daemon=True).start()
         monkeypatch.setattr(sources, "GITHUB", f"http://127.0.0.1:{host.server_address[1]}")
-        good = sources.Source("owner", "commit", "a.txt", hashlib.sha256(b"rows").hexdigest())
+        good = sources.Source(
+            "set/a", "owner", "commit", "a.txt", hashlib.sha256(b"rows").hexdigest()
+        )
         assert good.text(None) == "rows"
         with pytest.raises(SelfcorrectError, match="wrong checksum"):
-            sources.Source("owner", "commit", "a.txt", "0" * 64).text(None)
+            sources.Source("set/a", "owner", "commit", "a.txt", "0" * 64).text(None)
         with pytest.raises(SelfcorrectError, match=r"Cannot download.*--from"):
-            sources.Source("owner", "commit", "b.txt", "0" * 64).text(None)
+            sources.Source("set/a", "owner", "commit", "b.txt", "0" * 64).text(None)
         host.shutdown()
     assert good.text(None) == "rows"

@@ -1,0 +1,114 @@
+"""Supervised editing: rows of a `draft` and its `references`. docs/edit-models.md gives credits."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from sc_core.datasets import Files, Rows
+from sc_core.datasets.sources import aligned, archived, lines, reading
+from sc_core.digests import digest
+
+VALIDATION = 200
+log = logging.getLogger("selfcorrect")
+
+
+def splitting(folder: Path | None) -> Files:
+    """WikiSplit's million training rows are not at hand, so its other two parts stand in."""
+    train = _wikisplit("validation", folder) + _wikisplit("tune", folder)
+    return _files(_rows(train), _rows(_wikisplit("test", folder)))
+
+
+def fusion(folder: Path | None) -> Files:
+    return {
+        name: [row | {"draft": row["references"][0], "references": [row["draft"]]} for row in rows]
+        for name, rows in splitting(folder).items()
+    }
+
+
+def compression(folder: Path | None) -> Files:
+    train, test = (
+        aligned([f"sentence_compression/googlecomp.{split}.{e}" for e in ("orig", "comp")], folder)
+        for split in ("valid", "test")
+    )
+    return _files(_rows(train), _rows(test), held_out=VALIDATION // 2)
+
+
+def simplification(folder: Path | None) -> Files:
+    """Trained on ASSET's validation set, lower-cased and tokenized as TurkCorpus's test set is."""
+    from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
+
+    asset = [f"asset/asset.valid.{end}" for end in ("orig", *(f"simp.{n}" for n in range(10)))]
+    turk = [f"turkcorpus/test.8turkers.tok.{e}" for e in ("norm", *(f"turk.{n}" for n in range(8)))]
+    tokenize = Tokenizer13a()  # type: ignore[no-untyped-call]
+    train = [[tokenize(text.lower()) for text in texts] for texts in aligned(asset, folder)]
+    return _files(_rows(train), _rows(aligned(turk, folder)))
+
+
+def grammar(folder: Path | None) -> Files:
+    """Trained on JFLEG's development set and on GMEG's Wikipedia sentences."""
+
+    def corpus(stem: str, source: str) -> Rows:
+        ends = (source, *(f"ref{n}" for n in range(4)))
+        return _rows(aligned([f"{stem}.{end}" for end in ends], folder))
+
+    files = _files(corpus("jfleg/dev", "src"), corpus("jfleg/test", "src"), held_out=150)
+    more = corpus("gmeg_wiki/dev", "source") + corpus("gmeg_wiki/test", "source")
+    return _apart(files | {"train": files["train"] + more})
+
+
+def post_editing(folder: Path | None) -> Files:
+    train, validation, test = (
+        [
+            {"prompt": source.strip(), **_rows([texts])[0]}
+            for source, *texts in archived(
+                f"mlqe_pe/ro-en-{split}.tar.gz", [".src", ".mt", ".pe"], folder
+            )
+        ]
+        for split in ("train", "dev", "test")
+    )
+    return _apart({"train": train, "validation": validation[: 2 * VALIDATION], "test": test})
+
+
+def translation(folder: Path | None) -> Files:
+    """German to English. The draft is empty, so the corrector writes from nothing."""
+    train, validation, test = (
+        [
+            {"prompt": source.strip(), "draft": "", "references": [target.strip()]}
+            for source, target in aligned(
+                [f"multi30k/{split}.{end}" for end in ("de", "en")], folder
+            )
+        ]
+        for split in ("train", "val", "test_2016_flickr")
+    )
+    return _apart({"train": train, "validation": validation[: 2 * VALIDATION], "test": test})
+
+
+def _wikisplit(split: str, folder: Path | None) -> list[list[str]]:
+    with reading(name := f"wikisplit/{split}.tsv"):
+        pairs = (line.split("\t") for line in lines(name, folder))
+        return [[whole, parts.replace(" <::::>", "")] for whole, parts in pairs]
+
+
+def _rows(aligned_texts: Iterable[Sequence[str]]) -> Rows:
+    return [
+        {"draft": draft.strip(), "references": [each.strip() for each in references]}
+        for draft, *references in aligned_texts
+    ]
+
+
+def _files(train: Rows, test: Rows, held_out: int = VALIDATION) -> Files:
+    shuffled = sorted(train, key=lambda row: digest(row["draft"]))
+    return _apart({"train": shuffled[held_out:], "validation": shuffled[:held_out], "test": test})
+
+
+def _apart(files: Files) -> Files:
+    """Training loses whatever is also held out."""
+
+    def key(row: dict[str, str]) -> str:
+        return "".join(filter(str.isalnum, (row.get("prompt", "") + row["draft"]).casefold()))
+
+    held_out = {key(row) for row in files["validation"] + files["test"]}
+    train = [row for row in files["train"] if key(row) not in held_out]
+    if dropped := len(files["train"]) - len(train):
+        log.warning("%d training rows are also held out, and are dropped.", dropped)
+    return files | {"train": train}

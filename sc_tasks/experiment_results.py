@@ -1,0 +1,123 @@
+"""An experiment's table and plot. A figure is a mean over seeds; its interval is over prompts."""
+
+import csv
+import html
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import plotly.graph_objects as go
+
+from sc_core.metrics.bootstrap import mean_with_interval
+from sc_core.stored import write_json
+from sc_tasks.experiments import Measured
+from sc_tasks.trajectories import ORACLE
+
+Line = dict[str, Any]
+Key = tuple[str, int]
+
+
+def tabulate(results: Sequence[Measured], by_round: bool) -> list[Line]:
+    arms: dict[tuple[str, str], list[Measured]] = defaultdict(list)
+    for result in results:
+        arms[result.trial.config, result.trial.arm.label].append(result)
+    lines = []
+    for (config, label), own in arms.items():
+        first = next(others for (name, _), others in arms.items() if name == config)
+        lasts = dict(own[0].values.keys())
+        for key in own[0].values if by_round else lasts.items():
+            line = {"config": config, "arm": label, "system": key[0], "round": key[1]}
+            line |= _estimate("value", (pair for seed in own for pair in seed.values[key]))
+            line["by_seed"] = {seed.trial.seed: _row(seed, key)["value"] for seed in own}
+            line |= _means([_row(seed, key) for seed in own])
+            if key[0].startswith("corrector"):
+                rival = "resampling" + ORACLE * key[0].endswith(ORACLE), key[1]
+                line |= _difference("over_draft", own, key, own, ("draft", 0))
+                line |= _difference("over_resampling", own, key, own, rival)
+                line |= (
+                    _difference("over_first_arm", own, key, first, key) if own is not first else {}
+                )
+            lines.append(line)
+    return lines
+
+
+def write_results(out: Path, name: str, lines: list[Line], by_round: bool) -> None:
+    write_json(out / f"{name}.json", lines)
+    with (out / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(key for line in lines for key in line)))
+        writer.writeheader()
+        writer.writerows(lines)
+    _plot(name, lines, by_round).write_html(out / f"{name}.html", config={"displayModeBar": False})
+
+
+def _row(result: Measured, key: Key) -> Line:
+    return next(row for row in result.figures["systems"] if (row["system"], row["round"]) == key)
+
+
+def _means(rows: list[Line]) -> Line:
+    flat = [row | row["metrics"] for row in rows]
+    names = ["at_target", "last_value", "bleu", "perplexity", *rows[0]["metrics"]]
+    names += ["generator_calls", "corrector_calls"]
+    known = [name for name in names if all(row[name] is not None for row in flat)]
+    return {name: sum(row[name] for row in flat) / len(flat) for name in known}
+
+
+def _estimate(name: str, values: Iterable[tuple[str, float]]) -> Line:
+    mean, interval = mean_with_interval(values)
+    low, high = interval or (None, None)
+    return {name: mean, f"{name}_low": low, f"{name}_high": high}
+
+
+def _difference(
+    name: str, ours: list[Measured], key: Key, theirs: list[Measured], their_key: Key
+) -> Line:
+    if their_key not in theirs[0].values:
+        return {}
+    mine, other = _by_prompt(ours, key), _by_prompt(theirs, their_key)
+    return _estimate(
+        name, ((prompt, mine[prompt] - other[prompt]) for prompt in mine if prompt in other)
+    )
+
+
+def _by_prompt(seeds: list[Measured], key: Key) -> dict[str, float]:
+    values = defaultdict(list)
+    for prompt_id, value in (pair for seed in seeds for pair in seed.values[key]):
+        values[prompt_id].append(value)
+    return {prompt_id: sum(own) / len(own) for prompt_id, own in values.items()}
+
+
+def _plot(name: str, lines: list[Line], by_round: bool) -> go.Figure:
+    several = len({line["config"] for line in lines}) > 1
+    traces = defaultdict(list)
+    for line in lines:
+        if line["value"] is not None:
+            traces[line["system"]].append(line)
+    figure = go.Figure()
+    for system, own in traces.items():
+        values = [line["value"] for line in own]
+        high, low = (
+            [
+                abs((line[end] if line[end] is not None else line["value"]) - line["value"])
+                for line in own
+            ]
+            for end in ("value_high", "value_low")
+        )
+        figure.add_scatter(
+            x=[
+                line["round"] if by_round else html.escape(line["config" if several else "arm"])
+                for line in own
+            ],
+            y=values,
+            name=system,
+            mode="lines+markers" if by_round else "markers",
+            error_y={"array": high, "arrayminus": low, "thickness": 1},
+        )
+    return figure.update_layout(
+        template="plotly_white",
+        title=name,
+        scattermode="overlay" if by_round else "group",
+        scattergap=0.6,
+        xaxis_title="round" if by_round else None,
+        yaxis_title="mean value, with its 95% interval",
+    )

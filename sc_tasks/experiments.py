@@ -1,0 +1,93 @@
+"""The arms of an experiment, their runs' folders, and what was measured in each."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sc_core.bundle import with_feedback_decided
+from sc_core.digests import digest
+from sc_core.errors import SelfcorrectError
+from sc_core.fingerprint import Fingerprint
+from sc_core.problems import build_problem
+from sc_core.settings import Settings
+from sc_core.settings_file import load_settings, override_settings
+from sc_tasks.execution import Execution
+from sc_tasks.figures import Figures, full_name
+from sc_tasks.opening import absolute
+from storage.admission import admit
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One line of an experiment: what it changes in training, and what in evaluation only."""
+
+    label: str
+    training: tuple[str, ...] = ()
+    evaluation: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Trial:
+    config: str
+    arm: Arm
+    seed: int
+    folder: Path
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Measured:
+    trial: Trial
+    figures: Figures
+    #: Prompt ids with their values, by system and round.
+    values: dict[tuple[str, int], list[tuple[str, float]]] = field(repr=False)
+
+
+def plan_trials(
+    configs: Sequence[str],
+    out: str,
+    arms: Sequence[Arm],
+    seeds: Sequence[int],
+    overrides: Sequence[str],
+) -> list[Trial]:
+    """Every trial's settings are checked now. Trials that train alike share one run."""
+    home, trials = absolute(out, "out"), []
+    files = [absolute(config, "config") for config in dict.fromkeys(configs)]
+    if len({file.stem for file in files}) < len(files):
+        raise SelfcorrectError("Two settings files have the same name. Rename one.")
+    for file in files:
+        base = load_settings(file, overrides)
+        needs_gold = build_problem(base).needs_gold
+        for seed in dict.fromkeys(seeds or [base.loop.seed]):
+            for arm in arms:
+                own = override_settings(base, [f"loop.seed={seed}", *arm.training])
+                # Both ways of saying the same must lead to the same run.
+                if with_feedback_decided(base, needs_gold).loop.feedback == own.loop.feedback:
+                    own = own.replace("loop", feedback=base.loop.feedback)
+                trials.append(_trial(file.stem, arm, own, base, home))
+    return trials
+
+
+def _trial(config: str, arm: Arm, settings: Settings, base: Settings, home: Path) -> Trial:
+    seed, compute = settings.loop.seed, settings.compute
+    # Other arms go on from checkpoints of the run as it was set, so that run keeps them all.
+    as_set = settings == base.replace("loop", seed=seed)
+    keep = settings.loop.iterations + 1 if as_set else compute.keep_checkpoints
+    cache = compute.cache or str(home / "cache")
+    settings = settings.replace("compute", cache=cache, keep_checkpoints=keep)
+    name = digest(Fingerprint(settings).for_cache(["*"]), settings.loop.iterations)
+    folder = home / "runs" / f"{config}-seed{seed}-{name[:8]}"
+    admit(folder, settings)
+    Fingerprint(override_settings(settings, arm.evaluation)).find_training_inputs()
+    return Trial(config, arm, seed, folder, settings)
+
+
+def measured(execution: Execution, trial: Trial, figures: Figures) -> Measured:
+    name = execution.variant + full_name(figures["split"], figures["iteration"])
+    file = execution.run.folder / execution.manifest.units[name].files["values.json"].path
+    values = {
+        (system, number): [(prompt_id, value) for prompt_id, value in own if value is not None]
+        for system, number, own in json.loads(file.read_bytes())
+    }
+    return Measured(trial, figures, values)

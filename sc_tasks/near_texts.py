@@ -1,0 +1,67 @@
+"""Texts one cut away from a hypothesis. They make pairs that teach editing, not rewriting."""
+
+import random
+from collections.abc import Iterator
+from typing import Any
+
+from sc_core.records import Score
+from sc_tasks.job import Work
+
+Record = dict[str, Any]
+LONGEST_CUT, LONGEST_TRIM = 5, 2
+
+
+def cut_best(work: Work, hypotheses: list[Record]) -> Iterator[Record]:
+    """A prompt's best texts, each without a random span of words, which should make it worse."""
+    by_prompt: dict[str, list[Record]] = {}
+    for record in hypotheses:
+        if record["value"] is not None:
+            by_prompt.setdefault(record["prompt_id"], []).append(record)
+    count = work.settings.loop.near_pairs
+    for prompt_id, siblings in by_prompt.items():
+        dice, top = random.Random(work.seed(prompt_id)), max(each["value"] for each in siblings)
+        for parent in dice.choices([each for each in siblings if each["value"] == top], k=count):
+            if len(words := parent["text"].split(" ")) > 1:
+                width = dice.randint(1, min(LONGEST_CUT, len(words) // 2))
+                yield _without(parent, dice.randint(0, len(words) - width), width, "cut")
+
+
+def trim_short(work: Work, hypotheses: list[Record], target: float | None) -> Iterator[Record]:
+    """Texts that fall short, each without a word or two, in case those were the fault."""
+    tries = work.settings.loop.trims
+    for parent in hypotheses if tries else ():
+        if parent["value"] is not None and not Score(parent["value"]).reaches(target):
+            dice, words = (
+                random.Random(work.seed(parent["hypothesis_id"])),
+                parent["text"].split(" "),
+            )
+            spans = [
+                (start, width)
+                for width in range(1, min(LONGEST_TRIM, len(words) // 2) + 1)
+                for start in dice.sample(range(len(words) - width + 1), len(words) - width + 1)
+                if words[start]
+            ]
+            yield from (_without(parent, *span, "trim") for span in spans[:tries])
+
+
+def worth_keeping(hypotheses: list[Record], near: list[Record]) -> list[Record]:
+    """The cuts that lost value, and each text's best trim if it gained some."""
+    values = {record["hypothesis_id"]: record["value"] for record in hypotheses}
+    scored = [record for record in near if record["value"] is not None]
+    best: dict[str, Record] = {}
+    for trim in (record for record in scored if record["source"] == "trim"):
+        rival = best.get(trim["parent_id"], {"value": values[trim["parent_id"]]})
+        if trim["value"] > rival["value"]:
+            best[trim["parent_id"]] = trim
+    cuts = [r for r in scored if r["source"] == "cut" and r["value"] < values[r["parent_id"]]]
+    return cuts + list(best.values())
+
+
+def _without(parent: Record, start: int, width: int, source: str) -> Record:
+    words = parent["text"].split(" ")
+    return {
+        "prompt_id": parent["prompt_id"],
+        "text": " ".join(words[:start] + words[start + width :]),
+        "source": source,
+        "parent_id": parent["hypothesis_id"],
+    }
