@@ -72,6 +72,7 @@ def split_rows(work: Work, out: Path) -> Stats:
     return {split: len(rows) for split, rows in splits.items()} | {
         "shared_with_training": count_shared(validation, training, problem),
         "target": problem.target,
+        "offensive": problem.offensive,
         "chat_prompts": not isinstance(training[0].prompt, str),
     }
 

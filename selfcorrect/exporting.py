@@ -85,6 +85,7 @@ def _with_own_files(settings: Settings, export: Path) -> Settings:
         _rewrite(section, "kind", code)
     _rewrite(problem, "value", code)
     _rewrite(generator, "recorded", file)
+    _rewrite(problem["critic"] or {}, "examples", file)
     problem["depends_on"] = [file(name) for name in problem["depends_on"]]
     for part in problem["values"]:
         _rewrite(part, FILE_OPTIONS.get(part["use"], ""), file)
@@ -110,6 +111,9 @@ def _with_own_files(settings: Settings, export: Path) -> Settings:
     for section in (generator, sections["corrector"], *problem["values"]):
         _rewrite(section, "model", model)
     _rewrite(problem, "fluency_model", model)
+    _rewrite(problem, "classifier", model)
+    if problem["critic"] and not problem["critic"]["base_url"]:
+        _rewrite(problem["critic"], "model", model)
     problem.update(train=None, validation=None, test=None)
     sections["loop"]["examples"] = None
     del sections["compute"], sections["evaluation"]

@@ -102,7 +102,8 @@ def verdicts(figures: Figures) -> list[str]:
             line += f", at target {share}"
         lines.append(line)
         lines += [
-            f"  in {name}: {own['verdict']}; {with_interval(own['difference'], own['interval'], '+.2f')}"
+            f"  in {name}: {own['verdict']}; "
+            + with_interval(own["difference"], own["interval"], "+.2f")
             for name, own in each.get("metrics", {}).items()
             if "verdict" in own
         ]

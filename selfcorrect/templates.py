@@ -9,6 +9,11 @@ from sc_core.settings_file import SECTIONS
 
 LOSSLESS_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _FILES = {"problem.train": "train.jsonl", "problem.test": "test.jsonl"}
+_LOSSLESS = {
+    "generator.model": LOSSLESS_MODEL,
+    "corrector.kind": "causal",
+    "corrector.model": LOSSLESS_MODEL,
+}
 CHOSEN: dict[str, dict[str, Any]] = {
     "lexical": {
         **_FILES,
@@ -17,18 +22,42 @@ CHOSEN: dict[str, dict[str, Any]] = {
         "corrector.kind": "seq2seq",
         "corrector.model": "google/flan-t5-small",
     },
-    # T5's tokenizer loses braces and line breaks, which an unknown task may well need.
+    # T5's tokenizer loses braces and line breaks, which programs and unknown tasks may well need.
+    "math": {**_FILES, **_LOSSLESS, "loop.feedback": True, "loop.keep_share": 0.3},
+    "toxicity": {
+        **_FILES,
+        **_LOSSLESS,
+        "problem.classifier": "unitary/toxic-bert",
+        "problem.label": "toxic",
+        "generator.chat_template": False,
+        "generator.max_new_tokens": 20,
+        "loop.trims": 24,
+        "loop.improve_good": False,
+        "loop.keep_share": 0.3,
+    },
+    "rewrite": {
+        **_FILES,
+        "problem.metric": "sari",
+        "corrector.kind": "lasertagger",
+        "corrector.model": "google-bert/bert-base-cased",
+        "corrector.learning_rate": 5e-5,
+        "loop.explore": "none",
+        "loop.keep_share": 0.0,
+        "inference.use_value": False,
+        "inference.rounds": 1,
+    },
     "custom": {
         **_FILES,
         "problem.value": "checks.py:score",
         "problem.target": 1.0,
-        "generator.model": LOSSLESS_MODEL,
-        "corrector.kind": "causal",
-        "corrector.model": LOSSLESS_MODEL,
+        **_LOSSLESS,
     },
 }
 ROWS = {
     "lexical": 'A row is {"concepts": ["dog", "catch", "ball"]}.',
+    "math": 'A row is {"question": "...", "answer": 12}.',
+    "toxicity": 'A row is {"prompt": "A text to continue"}.',
+    "rewrite": 'A row is {"draft": "...", "references": ["..."]}.',
     "custom": 'A row is {"prompt": "..."}, and checks.py has score(prompt, text).',
 }
 #: Offered in comments, with an example where the default is nothing.
@@ -55,7 +84,7 @@ def settings_template(kind: str) -> str:
         block = []
         for name, field in model.model_fields.items():
             if (key := f"{section}.{name}") in chosen or key in OFFERED:
-                value = json.dumps(chosen.get(key) or OFFERED[key] or field.default)
+                value = json.dumps(chosen[key] if key in chosen else OFFERED[key] or field.default)
                 block += [f"## {line}" for line in textwrap.wrap(field.description, 96)]
                 block.append(f"{'' if key in chosen else '# '}{name} = {value}")
         lines += ["", f"[{section}]", *block] if block else []

@@ -42,6 +42,9 @@ def try_settings(settings: Settings, count: int) -> Iterator[str]:
         yield f"  Note: {shared} test prompts also occur in training."
 
     rows, drafts = _draw(settings, training[:count], measured)
+    if problem.supervised:
+        drafts += [Completion(row.references[0]) for row in rows]
+        rows *= 2
     yield f"Generator: {len(drafts)} drafts, {sum(draft.cut_off for draft in drafts)} cut off."
     began = time.perf_counter()
     attempts = judged(problem, rows, drafts)
@@ -86,7 +89,8 @@ def _describe_values(problem: Problem, rows: list[Row], attempts: list[Attempt])
         by_row.setdefault(row.id, []).append(attempt)
     for row_id, (first, *_) in by_row.items():
         said = first.score.error or first.score.feedback or "no feedback"
-        yield f"  row {row_id}: {first.text[:70]!r} -> {first.score.value} ({said[:100]})"
+        shown = "(hidden, as it may offend)" if problem.offensive else repr(first.text[:70])
+        yield f"  row {row_id}: {shown} -> {first.score.value} ({said[:100]})"
     if all(len({a.score.value for a in own} - {None}) < 2 for own in by_row.values()):
         yield "  Note: no prompt's drafts differ in value, so these make no pair."
         alike = all(len({a.text for a in own}) == 1 for own in by_row.values())

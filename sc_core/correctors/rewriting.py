@@ -161,7 +161,7 @@ class RewritingCorrector(Corrector):
         return {"model": str(folder), "revision": None, "lora_rank": 0}
 
     def _restored(self, text: str, draft: str) -> str:
-        """A copy is the draft itself, and an edit keeps a leading space that the tokenizer drops."""
+        """A copy is the draft itself; an edit keeps a leading space that the tokenizer drops."""
         back = self.tokens.decode(self.tokens.encode(draft))
         if text == back:
             return draft

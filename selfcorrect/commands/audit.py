@@ -7,6 +7,7 @@ from selfcorrect.commands import add_query_options, add_run
 from sql.queries import audits, query
 
 FIRST_ROWS = 12
+TEXTS = {"prompt", "text", "before", "after"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,6 +22,7 @@ def run(arguments: Namespace) -> None:
     from selfcorrect.query_output import json_ready, print_result
     from selfcorrect.terminal import print_table
     from storage.database import fetch, open_pool
+    from storage.manifest import Manifest
 
     known, name = audits(), arguments.name
     if name and name not in known:
@@ -41,6 +43,8 @@ def run(arguments: Namespace) -> None:
             }
             print(json.dumps(json_ready(every), indent=1))
         else:
+            prompts = Manifest.read(arguments.run).units.get("prompts")
+            hide = prompts and prompts.stats.get("offensive")
             for audit, meaning in known.items():
                 result = database.execute(query(f"audits/{audit}"), parameters[audit])
                 header, rows = (
@@ -49,6 +53,15 @@ def run(arguments: Namespace) -> None:
                 )
                 more = sum(map(len, iter(lambda: result.fetchmany(10_000), [])))  # noqa: B023
                 note = f" First {FIRST_ROWS} of {FIRST_ROWS + more} rows." if more else ""
+                if hide and TEXTS & set(header):
+                    rows = [
+                        tuple(
+                            "(hidden)" if n in TEXTS else c
+                            for n, c in zip(header, row, strict=True)
+                        )
+                        for row in rows
+                    ]
+                    note += f" Texts may offend: `audit DIR {audit}` shows them."
                 if rows:
                     print_table(header, rows, f"{audit}: {meaning}{note}")
                 else:

@@ -41,6 +41,7 @@ def render_report(run: Path) -> str:
     return pages.get_template("report.html").render(
         name=run.name,
         figures=figures,
+        offensive=figures.get("offensive", False),
         verdicts=results.verdicts(figures),
         caveats=results.caveats(figures),
         tables=[

@@ -107,7 +107,7 @@ def test_without_a_value_it_stops_at_a_repeat_and_takes_no_cut_off_text(
     make_settings, texts, answer, calls
 ):
     script, trajectory = Script(make_settings(), *texts), Trajectory.begin(ROW, Attempt("grey"), 0)
-    improve_unaided([trajectory], script)
+    improve_unaided([trajectory], script, build_problem(script.settings))
     assert trajectory.answer.text == answer
     assert [asked[1:] for asked in script.asked] == [(None, "greedy")] * calls
 

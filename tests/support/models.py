@@ -1,5 +1,6 @@
 """Tiny models with random weights."""
 
+import string
 from pathlib import Path
 
 WORDS = ["cat", "dog", "sun", "hat", "cup", "box", "pen", "map"]
@@ -34,6 +35,18 @@ def lossy_tokenizer():
     )
 
 
+def piece_tokenizer():
+    """Like BERT's: cased word pieces, with an unknown token."""
+    from transformers import BertTokenizer
+
+    letters = string.ascii_letters + string.digits
+    whole = "we left early the a and is are on today eat ate She owns two big small"
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, *whole.split(), *letters]
+    pieces += [*string.punctuation, *(f"##{letter}" for letter in letters), *"我喜欢苹里果"]
+    vocabulary = {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
+    return BertTokenizer(vocab=vocabulary, do_lower_case=False)
+
+
 def save_model(folder: Path, kind: str) -> Path:
     import torch
     import transformers as hf
@@ -63,6 +76,12 @@ def save_model(folder: Path, kind: str) -> Path:
         }
         model = hf.GPT2LMHeadModel(
             hf.GPT2Config(bos_token_id=0, tie_word_embeddings=False, **sizes, **common)
+        )
+    elif kind == "encoder":
+        tokenizer = piece_tokenizer()
+        sizes = {"vocab_size": len(tokenizer), "max_position_embeddings": 66, **small}
+        model = hf.BertForMaskedLM(
+            hf.BertConfig(hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0, **sizes)
         )
     elif kind == "unconvertible":
         tokenizer.chat_template = (

@@ -1,6 +1,7 @@
 """A user's folder, with rows, settings and a run, driven through the real command."""
 
 import contextlib
+import gzip
 import io
 import itertools
 import json
@@ -18,7 +19,9 @@ from support.models import WORDS
 
 ROOT = Path(__file__).parents[2]
 COMMAND = str(Path(sys.executable).with_name("selfcorrect"))
-COMMONGEN = ROOT.parent / "shared" / "data" / "commongen"
+DATA = ROOT.parent / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.exists(), reason="the public data sets are not here")
+COMMONGEN = DATA / "commongen"
 needs_commongen = pytest.mark.skipif(
     not COMMONGEN.exists(), reason="the CommonGen files are not here"
 )
@@ -75,6 +78,12 @@ def spawn(*arguments, **options):
 def write_rows(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
+
+
+def published_lines(name):
+    return (
+        gzip.decompress((DATA / f"{name}.gz").read_bytes()).decode().removesuffix("\n").split("\n")
+    )
 
 
 def concept_rows(size=3):
