@@ -17,7 +17,8 @@ from sc_tasks.experiments import Arm, Measured, Trial, measured, plan_trials
 from sc_tasks.opening import open_for_evaluation, open_for_training
 
 Split = Literal["test", "validation"]
-Seeds, Overrides = list[int] | None, list[str] | None
+Seeds = list[int] | None
+Overrides = list[str] | None
 AS_SET = Arm("as set")
 log = logging.getLogger("selfcorrect")
 

@@ -9,8 +9,8 @@ from sc_core.errors import SelfcorrectError
 from sc_core.generators import is_local
 from sc_core.models.hub import find_model, model_digest
 from sc_core.plugins import code_digest
-from sc_core.settings import Settings, ValuePart
-from sc_core.settings_file import FILE_KEYS, OWN_KEYS
+from sc_core.settings import EDIT_DEFAULTS, Settings, ValuePart
+from sc_core.settings_file import EDIT_KEYS, FILE_KEYS, OWN_KEYS
 
 #: These change how the work gets done, and no result.
 OPERATIONAL = (
@@ -31,7 +31,9 @@ OPERATIONAL = (
 #: runs from before them still resume. Their defaults must therefore never change.
 LATER = (
     *(key for keys in OWN_KEYS.values() for key in keys),
+    *EDIT_KEYS,
     "generator.finetune_select",
+    "generator.finetune_in_pool",
     "loop.trims",
     "loop.improve_good",
     "evaluation.metrics",
@@ -98,6 +100,8 @@ class Fingerprint:
             return self._model(value, None, key)
         if key == "problem.classifier" and settings.problem.kind == "toxicity":
             return self._model(value, None, key)
+        if key == "corrector.options" and settings.corrector.kind in EDIT_DEFAULTS:
+            return {name: self._option(name, option) for name, option in value.items()}
         if key == "problem.critic":
             return value | {
                 "examples": value["examples"] and self._file(value["examples"], key),
@@ -108,6 +112,14 @@ class Fingerprint:
                 "concurrency": None,
             }
         return value
+
+    def _option(self, name: str, value: Any) -> Any:
+        key = f"corrector.options.{name}"
+        if value and name in ("glove", "pretrain_text"):
+            return self._file(value, key)
+        if value and name == "part_of_speech" and value != "dictionary":
+            return code_digest(value, self.settings.folder, key)
+        return self._model(value, None, key) if value and name == "teacher" else value
 
     def _part(self, part: ValuePart) -> dict[str, Any]:
         fields, key = part.model_dump(mode="json"), "problem.values"

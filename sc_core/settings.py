@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from sc_core.records import Decoding
 
@@ -158,6 +158,8 @@ class GeneratorSettings(Section):
     """Steps of fine-tuning on references before the loop; 0 leaves the generator as it is."""
     finetune_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
     """Share of the training prompts to fine-tune on. The rest fill the pool."""
+    finetune_in_pool: bool = False
+    """Let the prompts that it was tuned on fill the pool too. It is of use with `near_pairs`."""
     finetune_learning_rate: Positive = 1e-4
     """AdamW's rate for that fine-tuning."""
     finetune_select: Literal["loss", "value"] = "loss"
@@ -169,9 +171,20 @@ class GeneratorSettings(Section):
         return Decoding(mode, self.temperature, self.top_k, self.top_p, self.beams)
 
 
+_BERT = {"model": "google-bert/bert-base-cased", "dropout": True}
+#: Where an edit model's defaults, which are its paper's, differ. Two are trained from nothing.
+EDIT_DEFAULTS: dict[str, dict[str, Any]] = {
+    "lasertagger": _BERT | {"learning_rate": 3e-5},
+    "pie": _BERT | {"learning_rate": 2e-5},
+    "felix": _BERT | {"learning_rate": 5e-5},
+    "editnts": {"model": "", "dropout": True, "learning_rate": 1e-3},
+    "levenshtein": {"model": "", "dropout": True, "learning_rate": 5e-4},
+}
+
+
 class CorrectorSettings(Section):
     kind: str = "seq2seq"
-    """`seq2seq`, `causal`, or your own class."""
+    """`seq2seq`, `causal`, one of the edit models in docs/edit-models.md, or your own class."""
     model: str = "google/flan-t5-small"
     """A Hugging Face name or a folder to start from."""
     revision: str | None = None
@@ -195,7 +208,14 @@ class CorrectorSettings(Section):
     max_lossy_share: Share = 0.02
     """Refuse to train if the tokenizer alters more than this share of targets."""
     options: dict[str, Any] = {}
-    """Free settings for your own class."""
+    """An edit model's options, or free settings for your own class."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_the_kind(cls, given: Any) -> Any:
+        if isinstance(given, dict) and (defaults := EDIT_DEFAULTS.get(str(given.get("kind")))):
+            return given | {key: value for key, value in defaults.items() if given.get(key) is None}
+        return given
 
 
 class LoopSettings(Section):
@@ -232,7 +252,7 @@ class LoopSettings(Section):
     keep_share: Share = 0.1
     """Share of pairs that teach the corrector to leave a good text alone."""
     near_pairs: Natural = 0
-    """Worse texts to make per prompt, by cutting a span out of a good one."""
+    """Worse texts to make per prompt, from a good one: a span cut out, or in a program a slip."""
     trims: Natural = 0
     """Tries to better each first text that falls short, by cutting a span out of it."""
     improve_good: bool = True
@@ -260,6 +280,14 @@ class InferenceSettings(Section):
     """Sample from the k likeliest tokens; 0 is all."""
     top_p: TopP = 1.0
     """Nucleus sampling; 1 is off."""
+    keep_bias: Annotated[float, Field(ge=-1, le=1)] = 0.0
+    """For edit models: added to the probability of leaving a token alone."""
+    edit_threshold: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """For edit models: skip less likely edits, and texts with no token so likely to be wrong."""
+    passes: Count | None = None
+    """For edit models: passes a correction. Default: `levenshtein` 10, `pie` 4, the others 1."""
+    placeholder_penalty: Annotated[float, Field(ge=0, le=100)] = 0.0
+    """For `levenshtein`: taken off the log-probability of inserting nothing, for longer texts."""
 
     def decoding(self) -> Decoding:
         return Decoding(self.decode, self.temperature, self.top_k, self.top_p, self.beams)

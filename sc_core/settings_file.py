@@ -8,9 +8,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from sc_core.editing.options import OPTIONS
 from sc_core.errors import SelfcorrectError, suggest
 from sc_core.inputs.text import read_text
-from sc_core.settings import CriticSettings, Settings
+from sc_core.settings import EDIT_DEFAULTS, CriticSettings, Settings
 
 SECTIONS: dict[str, Any] = {
     name: field.annotation for name, field in Settings.model_fields.items() if name != "folder"
@@ -24,6 +25,9 @@ FILE_KEYS = (
     "loop.examples",
 )
 MODEL_KEYS = ("generator.model", "corrector.model", "problem.classifier", "evaluation.classifier")
+EDIT_KEYS = tuple(
+    f"inference.{key}" for key in ("keep_bias", "edit_threshold", "passes", "placeholder_penalty")
+)
 #: The keys that one kind of problem alone reads.
 OWN_KEYS = {
     "lexical": (),
@@ -72,7 +76,7 @@ def build_settings(
     except ValidationError as error:
         faults = [_explain(fault) for fault in error.errors()]
     else:
-        if not (faults := _conflicts(settings)):
+        if not (faults := _conflicts(settings) + _edit_faults(settings)):
             return settings
     raise SelfcorrectError("\n  ".join([f"Bad settings in {origin}:", *faults]))
 
@@ -133,6 +137,30 @@ def _explain(fault: Any) -> str:
     if key.endswith("_url"):
         return f"{key}: {message}."
     return f"{key}: {message}, not {fault['input']!r}."
+
+
+def _edit_faults(settings: Settings) -> list[str]:
+    own = settings.corrector
+    if own.kind not in OPTIONS:
+        unread = [key for key in EDIT_KEYS if ":" not in own.kind and settings.is_changed(key)]
+        return [f"{key}: only an edit model reads this. Remove it." for key in unread]
+    faults = ["corrector.lora_rank: an edit model is trained in full. Remove it."] * bool(
+        own.lora_rank
+    )
+    if own.model and not EDIT_DEFAULTS[own.kind]["model"]:
+        faults.append(f"corrector.model: {own.kind} is trained from nothing. Remove this key.")
+    try:
+        OPTIONS[own.kind].model_validate(own.options)
+    except ValidationError as error:
+        for fault in error.errors():
+            key, unknown = ".".join(map(str, fault["loc"])), fault["type"] == "extra_forbidden"
+            said = (
+                f"unknown key. {suggest(key, OPTIONS[own.kind].model_fields)}"
+                if unknown
+                else f"{fault['msg']}."
+            )
+            faults.append(f"corrector.options.{key}".rstrip(".") + f": {said}")
+    return faults
 
 
 def _conflicts(settings: Settings) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from sc_core.inference import Costs, judged, tally
 from sc_core.records import Completion, Request, prompt_text
+from sc_core.settings_file import EDIT_KEYS
 from sc_tasks import resident
 from sc_tasks.execution import Execution
 from sc_tasks.initialize import Prompts, fresh_drafts
@@ -88,6 +89,6 @@ def _corrections(work: Work, parents: list[dict[str, Any]], costs: Costs) -> lis
     ]
 
 
-READS = (*VALUE, *CORRECTOR, "loop.explore*", "inference.top_k", "inference.top_p")
+READS = (*VALUE, *CORRECTOR, "loop.explore*", "inference.top_k", "inference.top_p", *EDIT_KEYS)
 FROM_POOL = Stage("explore", explore_pool, READS, spread=True)
 FROM_FRESH_DRAFTS = Stage("explore", explore_fresh, (*READS, *GENERATOR), spread=True)

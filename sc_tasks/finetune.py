@@ -146,7 +146,14 @@ def _supervised(
     return examples
 
 
-READS = ("model", "finetune_*", "chat_template", "max_new_tokens", "max_input_tokens")
+READS = (
+    "model",
+    "finetune_s*",
+    "finetune_learning_rate",
+    "chat_template",
+    "max_new_tokens",
+    "max_input_tokens",
+)
 FINETUNE = Stage(
     "finetune", finetune, ("loop.seed", "loop.batch_size", *(f"generator.{key}" for key in READS))
 )

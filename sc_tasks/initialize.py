@@ -14,6 +14,7 @@ from sc_tasks.job import GENERATOR, ROWS, Input, Job, Stage, Stats, Work
 from storage.tables import prompt_record, write_table
 
 #: Prompt shards by split: `train`, `validation`, and maybe `finetune` and `test`.
+#: `known` holds training prompts that the generator was also tuned on.
 Prompts = dict[str, list[Input]]
 
 
@@ -21,12 +22,14 @@ def store_prompts(execution: Execution) -> Prompts:
     """Read every input file now, so that a bad row stops the run before any model loads."""
     own = execution.settings.generator
     params = {"finetune_share": own.finetune_share if own.finetune_steps else 0}
+    params |= {"in_pool": True} if own.finetune_steps and own.finetune_in_pool else {}
     (unit,) = execution.do([Job(SPLIT, "prompts", 0, params=params)], "Reading prompts")
     if not execution.manifest.finished:
         execution.manifest.target = unit.stats["target"]
     if execution.settings.problem.test:
         store_test_prompts(execution)
-    return stored_prompts(execution)
+    prompts = stored_prompts(execution)
+    return prompts | {"train": prompts["train"] + prompts.get("known", [])}
 
 
 def store_test_prompts(execution: Execution) -> list[Input]:
@@ -69,6 +72,8 @@ def split_rows(work: Work, out: Path) -> Stats:
             )
     for split, rows in splits.items():
         _write_shards(work, out, split, rows)
+    if work.params.get("in_pool"):
+        _write_shards(work, out, "train", splits["finetune"], "known")
     return {split: len(rows) for split, rows in splits.items()} | {
         "shared_with_training": count_shared(validation, training, problem),
         "target": problem.target,
@@ -85,11 +90,11 @@ def split_test_rows(work: Work, out: Path) -> Stats:
     return {"test": len(rows), "shared_with_training": shared}
 
 
-def _write_shards(work: Work, out: Path, split: str, rows: list[Row]) -> None:
+def _write_shards(work: Work, out: Path, split: str, rows: list[Row], name: str = "") -> None:
     size = work.settings.loop.shard_size
     for shard, first in enumerate(range(0, len(rows), size)):
         records = (prompt_record(row, split) for row in rows[first : first + size])
-        write_table(out, "prompts", records, f"{split}-{shard:05d}")
+        write_table(out, "prompts", records, f"{name or split}-{shard:05d}")
 
 
 def sample_shard(work: Work, out: Path) -> Stats:

@@ -1,29 +1,29 @@
-"""Texts one cut away from a hypothesis. They make pairs that teach editing, not rewriting."""
+"""Texts one edit away from a hypothesis. They make pairs that teach editing, not rewriting."""
 
 import random
 from collections.abc import Iterator
 from typing import Any
 
 from sc_core.records import Score
+from sc_tasks import resident
 from sc_tasks.job import Work
 
 Record = dict[str, Any]
-LONGEST_CUT, LONGEST_TRIM = 5, 2
+LONGEST_TRIM = 2
 
 
 def cut_best(work: Work, hypotheses: list[Record]) -> Iterator[Record]:
-    """A prompt's best texts, each without a random span of words, which should make it worse."""
+    """A prompt's best texts, each with a small random fault."""
     by_prompt: dict[str, list[Record]] = {}
     for record in hypotheses:
         if record["value"] is not None:
             by_prompt.setdefault(record["prompt_id"], []).append(record)
-    count = work.settings.loop.near_pairs
+    count, problem, rows = work.settings.loop.near_pairs, resident.problem(work), work.rows()
     for prompt_id, siblings in by_prompt.items():
         dice, top = random.Random(work.seed(prompt_id)), max(each["value"] for each in siblings)
         for parent in dice.choices([each for each in siblings if each["value"] == top], k=count):
-            if len(words := parent["text"].split(" ")) > 1:
-                width = dice.randint(1, min(LONGEST_CUT, len(words) // 2))
-                yield _without(parent, dice.randint(0, len(words) - width), width, "cut")
+            if (text := problem.spoil(rows[prompt_id], parent["text"], dice)) is not None:
+                yield _child(parent, text, "cut")
 
 
 def trim_short(work: Work, hypotheses: list[Record], target: float | None) -> Iterator[Record]:
@@ -41,7 +41,8 @@ def trim_short(work: Work, hypotheses: list[Record], target: float | None) -> It
                 for start in dice.sample(range(len(words) - width + 1), len(words) - width + 1)
                 if words[start]
             ]
-            yield from (_without(parent, *span, "trim") for span in spans[:tries])
+            for start, width in spans[:tries]:
+                yield _child(parent, " ".join(words[:start] + words[start + width :]), "trim")
 
 
 def worth_keeping(hypotheses: list[Record], near: list[Record]) -> list[Record]:
@@ -57,11 +58,6 @@ def worth_keeping(hypotheses: list[Record], near: list[Record]) -> list[Record]:
     return cuts + list(best.values())
 
 
-def _without(parent: Record, start: int, width: int, source: str) -> Record:
-    words = parent["text"].split(" ")
-    return {
-        "prompt_id": parent["prompt_id"],
-        "text": " ".join(words[:start] + words[start + width :]),
-        "source": source,
-        "parent_id": parent["hypothesis_id"],
-    }
+def _child(parent: Record, text: str, source: str) -> Record:
+    own = {"text": text, "source": source, "parent_id": parent["hypothesis_id"]}
+    return {"prompt_id": parent["prompt_id"], **own}

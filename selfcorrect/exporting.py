@@ -84,6 +84,7 @@ def _with_own_files(settings: Settings, export: Path) -> Settings:
     for section in (problem, generator, sections["corrector"]):
         _rewrite(section, "kind", code)
     _rewrite(problem, "value", code)
+    _rewrite(sections["corrector"]["options"], "part_of_speech", code)
     _rewrite(generator, "recorded", file)
     _rewrite(problem["critic"] or {}, "examples", file)
     problem["depends_on"] = [file(name) for name in problem["depends_on"]]
@@ -101,7 +102,7 @@ def _with_own_files(settings: Settings, export: Path) -> Settings:
         shutil.copyfile(path, target)
 
     def model(name: str) -> str:
-        if not ((path := settings.path(name).resolve()) / "config.json").exists():
+        if not name or not ((path := settings.path(name).resolve()) / "config.json").exists():
             return name
         if path.is_relative_to(export):
             return os.path.relpath(path, home)

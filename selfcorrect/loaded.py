@@ -12,6 +12,7 @@ from typing import Any
 from sc_core.bundle import read_bundle, read_settings, with_feedback_decided, with_tuned
 from sc_core.correctors import build_corrector
 from sc_core.digests import derive_seed
+from sc_core.editing.explaining import Edit, explain
 from sc_core.errors import SelfcorrectError
 from sc_core.fingerprint import Fingerprint
 from sc_core.generators import Generator, build_generator, generator_kind
@@ -52,6 +53,10 @@ class Correction:
     rounds: int
     #: The draft, then the text of each round.
     trajectory: list[Round]
+
+    def edits(self) -> list[Edit]:
+        """What was kept, deleted, inserted and moved between the draft and the text."""
+        return explain(self.draft, self.text)
 
     def as_row(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("id", "draft", "text", "value", "rounds")}

@@ -15,7 +15,7 @@ tags: [selfcorrect]
 
 # A corrector for {generator}
 
-A `{kind}` corrector, trained from `{model}` by self-corrective learning (Welleck et al. 2022).
+A `{kind}` corrector, trained from {model} by self-corrective learning (Welleck et al. 2022).
 It repairs drafts to raise this value: `{value}`.
 
 ```python
@@ -44,9 +44,8 @@ pool; {steps} steps of {batch} pairs. References in the pool: {references}.
 - It was measured on this generator's drafts and prompts like these, and on nothing else.
 - It raises the value, and whatever the value does not check may get worse.
 - {steering}
-- A draft over {max_input} tokens is returned unchanged.
-- A correction has at most {max_new} tokens.
-- The licence of `{model}`, and the terms of the generator and the data, still apply.
+- {lengths}
+- The terms of the generator, the data and any model that it began as still apply.
 - Loading this folder with selfcorrect runs the code in `files/`.
 """
 
@@ -62,7 +61,7 @@ def model_card(run: Path, manifest: Manifest, loaded: LoadedCorrector) -> str:
         if settings.generator.model
         else "given drafts",
         kind=_public(settings.corrector.kind),
-        model=_public(settings.corrector.model),
+        model=f"`{_public(settings.corrector.model)}`" if settings.corrector.model else "nothing",
         value=" + ".join(_public(part.use) for part in value_parts(settings))
         or _public(settings.problem.kind),
         iteration=figures["iteration"],
@@ -79,12 +78,11 @@ def model_card(run: Path, manifest: Manifest, loaded: LoadedCorrector) -> str:
         ),
         steps=manifest.best * settings.loop.steps,
         batch=settings.loop.batch_size,
-        references="yes" if settings.loop.references else "no",
+        references="yes" if settings.loop.references or loaded.problem.supervised else "no",
         steering="The value picks the best text seen, so the result never scores below the draft."
         if loaded.uses_value
         else "No value is used at inference, so a result can be worse than its draft.",
-        max_input=settings.corrector.max_input_tokens,
-        max_new=settings.corrector.max_new_tokens,
+        lengths=loaded.corrector.limits(),
     )
 
 

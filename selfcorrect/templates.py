@@ -4,6 +4,7 @@ import json
 import textwrap
 from typing import Any, Literal, get_args, get_origin
 
+from sc_core.editing.options import OPTIONS
 from sc_core.errors import SelfcorrectError, suggest
 from sc_core.settings_file import SECTIONS
 
@@ -100,8 +101,10 @@ def settings_reference() -> str:
         "the file. `--set section.key=value` changes one key, and `--set section.key=` unsets one",
         "whose default is nothing. `make docs` writes this page from the code.",
     ]
-    for section, model in SECTIONS.items():
-        lines += ["", f"## [{section}]", "", "| Key | Default | Meaning |", "|---|---|---|"]
+    titled = {f"[{section}]": model for section, model in SECTIONS.items()}
+    titled |= {f"[corrector.options] of `{kind}`": model for kind, model in OPTIONS.items()}
+    for title, model in titled.items():
+        lines += ["", f"## {title}", "", "| Key | Default | Meaning |", "|---|---|---|"]
         for name, field in model.model_fields.items():
             default = (
                 ""

@@ -12,7 +12,16 @@ from sc_core.stored import FORMAT, read_stored, write_json
 
 MANIFEST = "manifest.json"
 #: How the counts in a unit's `stats` begin that the user should hear of when they are not zero.
-LOSSES = ("unscored", "failed", "cut_off", "input_cut", "dropped", "subset", "shared")
+LOSSES = (
+    "unscored",
+    "failed",
+    "cut_off",
+    "input_cut",
+    "dropped",
+    "approximated",
+    "subset",
+    "shared",
+)
 TABLES = ("prompts", "hypotheses", "repeats", "pairs", "trajectories")
 
 

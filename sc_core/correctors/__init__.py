@@ -7,6 +7,11 @@ from sc_core.settings import Settings
 BUILT_IN = {
     "seq2seq": "sc_core.correctors.seq2seq:Seq2SeqCorrector",
     "causal": "sc_core.correctors.causal:CausalCorrector",
+    "levenshtein": "sc_core.editing.levenshtein.corrector:LevenshteinTransformer",
+    "editnts": "sc_core.editing.editnts.corrector:EditNts",
+    "lasertagger": "sc_core.editing.lasertagger.corrector:LaserTagger",
+    "pie": "sc_core.editing.pie.corrector:Pie",
+    "felix": "sc_core.editing.felix.corrector:Felix",
 }
 
 

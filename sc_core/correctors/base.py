@@ -45,6 +45,10 @@ class Corrector(ABC):
         """Read what is needed to go on learning exactly where `save` left off."""
         self.load(folder)
 
+    def limits(self) -> str:
+        """What it does with long texts, for the model card."""
+        return "It states no limit on length."
+
     def export(self, folder: Path) -> dict[str, object]:
         """Write a self-contained copy, and return the [corrector] settings that it changes."""
         self.save(folder)

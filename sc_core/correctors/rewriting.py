@@ -154,6 +154,12 @@ class RewritingCorrector(Corrector):
         self.trainer.load_weights(folder)
         self.trainer.load_optimizer(folder)
 
+    def limits(self) -> str:
+        return (
+            f"A draft over {self.room} tokens is returned unchanged, and a correction has at most "
+            f"{self.longest} tokens."
+        )
+
     def export(self, folder: Path) -> dict[str, object]:
         if self.settings.corrector.lora_rank:
             self.model.network = self._adapters.merge_and_unload()

@@ -115,7 +115,7 @@ def _shuffled(row: dict[str, Any]) -> str:
 
 def _split(rows: Rows) -> Files:
     """Each source 60/20/20, so that MultiArith splits alike alone and within Multitask."""
-    by_source, files = defaultdict(list), defaultdict(list)
+    by_source, files = defaultdict[str, Rows](list), defaultdict[str, Rows](list)
     for row in sorted(rows, key=_shuffled):
         by_source[row["source"]].append(row)
     for own in by_source.values():

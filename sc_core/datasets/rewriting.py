@@ -39,7 +39,7 @@ def simplification(folder: Path | None) -> Files:
 
     asset = [f"asset/asset.valid.{end}" for end in ("orig", *(f"simp.{n}" for n in range(10)))]
     turk = [f"turkcorpus/test.8turkers.tok.{e}" for e in ("norm", *(f"turk.{n}" for n in range(8)))]
-    tokenize = Tokenizer13a()  # type: ignore[no-untyped-call]
+    tokenize = Tokenizer13a()
     train = [[tokenize(text.lower()) for text in texts] for texts in aligned(asset, folder)]
     return _files(_rows(train), _rows(aligned(turk, folder)))
 

@@ -19,7 +19,7 @@ from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 Vector = npt.NDArray[np.float64]
 Grams = Counter[tuple[str, ...]]
 ORDERS = range(1, 5)
-_tokenized = Tokenizer13a()  # type: ignore[no-untyped-call]
+_tokenized = Tokenizer13a()
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _bleu_metric(lowercase: bool) -> Metric:
 
 def _ter_statistics(scorer: TER, item: Item) -> list[float]:
     found = scorer.sentence_score(item.text, item.references)
-    return [found.num_edits, found.ref_length]  # type: ignore[attr-defined]
+    return [found.num_edits, found.ref_length]
 
 
 @lru_cache(1 << 15)

@@ -104,7 +104,7 @@ class Learner:
         loss = torch.zeros((), device=self.device)
         try:
             for part in losses(share, self.pass_tokens):
-                part.backward()  # type: ignore[no-untyped-call]
+                part.backward()
                 loss += part.detach()
         except torch.OutOfMemoryError:
             self.optimizer.zero_grad()

@@ -1,6 +1,7 @@
 """What the loop asks of a problem."""
 
 import json
+import random
 import string
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from sc_core.settings import Settings
 if TYPE_CHECKING:
     from sc_core.values.fluency import FluencyGuard
 
+LONGEST_CUT = 5
 #: One figure, by prompt id.
 ByPrompt = dict[str, float]
 
@@ -103,6 +105,14 @@ class Problem(ABC):
         """Add costly feedback to scores. It is asked for only if something will read it."""
         return list(scores)
 
+    def spoil(self, row: Row, text: str, dice: random.Random) -> str | None:
+        """A good text with a small fault, for `loop.near_pairs`: by default, a span cut out."""
+        if len(words := text.split(" ")) < 2:
+            return None
+        width = dice.randint(1, min(LONGEST_CUT, len(words) // 2))
+        start = dice.randint(0, len(words) - width)
+        return " ".join(words[:start] + words[start + width :])
+
     def phrases(self, row: Row) -> list[tuple[str, ...]]:
         """For constrained decoding: each thing that the text must hold, as ways to write it."""
         return []
@@ -123,7 +133,7 @@ class Problem(ABC):
 
     def reference_metrics(self) -> list[str]:
         """The names of the metrics against references that an evaluation adds to BLEU."""
-        return self.settings.evaluation.metrics
+        return list(self.settings.evaluation.metrics)
 
     def vote(self, text: str) -> str | None:
         """What must be equal for two samples to agree, when no value may choose. None abstains."""

@@ -1,5 +1,6 @@
 """Write a program that answers a word problem. The value is 1 if its result is the answer."""
 
+import random
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from sc_core.problems.base import Problem
 from sc_core.programs.critic import Critic
 from sc_core.programs.numbers import is_answer, read_answer
 from sc_core.programs.sandbox import Sandbox
+from sc_core.programs.slips import with_a_slip
 from sc_core.records import Row, Score, prompt_text
 from sc_core.settings import Settings
 
@@ -71,6 +73,9 @@ class MathProblem(Problem):
     def advise(self, rows: Sequence[Row], texts: Sequence[str]) -> list[str]:
         critic = self.settings.problem.critic
         return self._feedback(rows, texts, [bool(critic and not critic.sees_solution)] * len(rows))
+
+    def spoil(self, row: Row, text: str, dice: random.Random) -> str | None:
+        return with_a_slip(text, _question(row), dice)
 
     def vote(self, text: str) -> str | None:
         result = self.run(text).result

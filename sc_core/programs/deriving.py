@@ -24,7 +24,7 @@ def from_equation(equation: str) -> str | None:
     if len(known) != 1 or sum(map(_unknowns, unknown)) > 1:
         return None
     solved = _isolate(unknown[0], known[0]) if unknown else known[0]
-    return solved and f"answer = {ast.unparse(solved)}"
+    return f"answer = {ast.unparse(solved)}" if solved else None
 
 
 def from_notes(solution: str, question: str) -> str | None:
@@ -43,7 +43,7 @@ def from_notes(solution: str, question: str) -> str | None:
             unread[number] -= 1
             return node
 
-    steps = []
+    steps: list[str] = []
     for (expression, result), name in zip(notes, ascii_lowercase, strict=False):
         if (tree := _parse(expression)) is None or _unknowns(tree) or not numbers_in(result):
             return None
@@ -69,12 +69,11 @@ def _unknowns(tree: ast.expr) -> int:
 
 
 def _isolate(side: ast.expr, other: ast.expr) -> ast.expr | None:
-    while isinstance(side, ast.BinOp) and type(side.op) in _UNDO:
-        undo = _UNDO[type(side.op)]()
-        if _unknowns(side.left):
-            side, other = side.left, ast.BinOp(other, undo, side.right)
-        elif isinstance(side.op, ast.Add | ast.Mult):
-            side, other = side.right, ast.BinOp(other, undo, side.left)
-        else:
-            side, other = side.right, ast.BinOp(side.left, side.op, other)
-    return other if isinstance(side, ast.Name) else None
+    if not isinstance(side, ast.BinOp) or type(side.op) not in _UNDO:
+        return other if isinstance(side, ast.Name) else None
+    undo = _UNDO[type(side.op)]()
+    if _unknowns(side.left):
+        return _isolate(side.left, ast.BinOp(other, undo, side.right))
+    if isinstance(side.op, ast.Add | ast.Mult):
+        return _isolate(side.right, ast.BinOp(other, undo, side.left))
+    return _isolate(side.right, ast.BinOp(side.left, side.op, other))

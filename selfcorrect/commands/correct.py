@@ -19,10 +19,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_run(parser, "a run or an exported corrector")
     parser.add_argument("file", metavar="FILE", type=Path, help="the rows; - is standard input")
     parser.add_argument("--trajectory", action="store_true", help="also print every round")
+    parser.add_argument(
+        "--explain", action="store_true", help="also print what was kept, deleted, inserted, moved"
+    )
     add_overrides(parser)
 
 
 def run(arguments: Namespace) -> None:
+    from sc_core.editing.explaining import marked_up
     from sc_core.inputs.rows import read_rows
     from sc_core.progress import track
     from selfcorrect.loaded import BATCH_ROWS, LoadedCorrector
@@ -33,6 +37,9 @@ def run(arguments: Namespace) -> None:
         for first in range(0, len(rows), BATCH_ROWS):
             for correction in corrector.correct_rows(rows[first : first + BATCH_ROWS]):
                 shown = asdict(correction) if arguments.trajectory else correction.as_row()
+                if arguments.explain:
+                    edits = correction.edits()
+                    shown |= {"edits": edits, "marked": marked_up(edits)}
                 print(json.dumps(shown), flush=True)
                 advance(1)
     for name, note in NOTES.items():

@@ -1,0 +1,1 @@
+"""Edit models, and the parts that they share."""

@@ -1,0 +1,1 @@
+"""The Levenshtein Transformer (Gu et al. 2019): delete, open placeholders, and fill them."""

@@ -1,0 +1,74 @@
+"""Dual-policy imitation: deletion and insertion each learn on what the other leaves."""
+
+import random
+from collections.abc import Sequence
+
+import torch
+
+from sc_core.editing.layers import IGNORED, mean_cross_entropy, padded
+from sc_core.editing.levenshtein.expert import MOST_PLACEHOLDERS, expert, interleaved, without
+from sc_core.editing.levenshtein.network import Network, Source
+from sc_core.editing.options import LevenshteinOptions
+from sc_core.editing.pieces import PLACEHOLDER, Pieces
+from sc_core.editing.text import Token
+
+TOKEN_SMOOTHING, COUNT_SMOOTHING = 0.1, 0.01
+EMPTY_SLOT = Token("", id=PLACEHOLDER)
+Tokens = Sequence[Token]
+
+
+def as_ids(rows: Sequence[Tokens]) -> list[list[int]]:
+    return [[token.id for token in row] for row in rows]
+
+
+def imitation_loss(
+    network: Network,
+    source: Source,
+    pairs: Sequence[tuple[Tokens, Tokens]],
+    pieces: Pieces,
+    options: LevenshteinOptions,
+    dice: random.Random,
+) -> torch.Tensor:
+    """`pairs` are drafts with their targets."""
+    device = source.allowed.device
+    bare = [
+        without(draft, expert(draft, target).deletions)
+        if dice.random() < options.insert_into_draft
+        else _with_some_dropped(target, dice)
+        for draft, target in pairs
+    ]
+    gaps = [expert(own, target).insertions for own, (_, target) in zip(bare, pairs, strict=True)]
+    counts = padded(
+        [[min(len(gap), MOST_PLACEHOLDERS) for gap in own] for own in gaps], IGNORED, device
+    )
+    loss = mean_cross_entropy(network.count_logits(as_ids(bare), source), counts, COUNT_SMOOTHING)
+
+    opened = [
+        interleaved(own, [[EMPTY_SLOT] * len(g) for g in gs])
+        for own, gs in zip(bare, gaps, strict=True)
+    ]
+    wanted = torch.tensor(
+        [t.id for own in gaps for gap in own for t in gap], dtype=torch.long, device=device
+    )
+    logits = network.token_logits(as_ids(opened), source)
+    loss = loss + mean_cross_entropy(logits, wanted, TOKEN_SMOOTHING)
+
+    writable = logits.detach().index_fill(
+        1, torch.tensor(pieces.unwritable, device=device), -torch.inf
+    )
+    guesses = map(pieces.written, writable.argmax(-1).tolist())
+    filled = [[next(guesses) if token is EMPTY_SLOT else token for token in own] for own in opened]
+    flawed = [
+        draft if dice.random() < options.delete_from_draft else own
+        for own, (draft, _) in zip(filled, pairs, strict=True)
+    ]
+    deletions = [
+        expert(own, target).deletions for own, (_, target) in zip(flawed, pairs, strict=True)
+    ]
+    found = network.deletion_logits(as_ids(flawed), source)
+    return loss + mean_cross_entropy(found, padded(deletions, IGNORED, device))
+
+
+def _with_some_dropped(target: Tokens, dice: random.Random) -> list[Token]:
+    kept = sorted(dice.sample(range(len(target)), dice.randint(0, len(target))))
+    return [target[place] for place in kept]

@@ -1,0 +1,63 @@
+"""PIE's three streams through one encoder, and its factorised logits."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from sc_core.editing.encoder import Encoder
+from sc_core.editing.layers import padded, within
+from sc_core.editing.pie.edits import LONGEST_PHRASE, TRANSFORMS, Edits
+from sc_core.editing.tagging import ErrorDetector
+
+
+class Network(nn.Module):
+    phrase_ids: Tensor
+
+    def __init__(self, encoder: Encoder, edits: Edits, mask_id: int) -> None:
+        super().__init__()
+        self.encoder, self.mask_id = encoder, mask_id
+        self.head, self.detector = (
+            nn.Linear(encoder.width, len(edits)),
+            ErrorDetector(encoder.width),
+        )
+        del encoder.bias
+        ids = [
+            [*(piece.id for piece in phrase), *[-1] * LONGEST_PHRASE] for phrase in edits.phrases
+        ]
+        table = torch.tensor([own[:LONGEST_PHRASE] for own in ids], dtype=torch.long)
+        self.register_buffer("phrase_ids", table.view(-1, LONGEST_PHRASE), persistent=False)
+
+    def streams(self, rows: Sequence[Sequence[int]], edited: int) -> tuple[Tensor, Tensor, Tensor]:
+        """For the first `edited` places: h; r, a mask in the token's stead; a, a mask after it."""
+        device, lengths = self.phrase_ids.device, [len(row) for row in rows]
+        length = max(lengths)
+        ids = nn.functional.pad(
+            padded(rows, self.encoder.pad, device), (0, 2 * edited), value=self.mask_id
+        )
+        places = torch.arange(length, device=device).float()
+        positions = torch.cat([places, places[:edited], places[:edited] + 0.5])
+        allowed = torch.eye(length + 2 * edited, dtype=torch.bool, device=device).repeat(
+            len(rows), 1, 1
+        )
+        allowed[:, :, :length] = within(lengths, device)[:, None]
+        own = torch.arange(edited, device=device)
+        allowed[:, length + own, own] = False
+        states = self.encoder(self.encoder.words(ids), allowed, positions[None])
+        return states[:, :edited], states[:, length : length + edited], states[:, length + edited :]
+
+    def forward(self, rows: Sequence[Sequence[int]], edited: int) -> tuple[Tensor, Tensor]:
+        """The logits of every edit at each place, and the states h."""
+        plain, replacing, appending = self.streams(rows, edited)
+        embed, transform = self.encoder.words, self.encoder.transform
+        tokens = embed(padded(rows, self.encoder.pad, plain.device)[:, :edited])
+        phrases = (embed(self.phrase_ids.clamp(min=0)) * (self.phrase_ids >= 0)[..., None]).sum(1)
+        stays, instead = (tokens * transform(plain)).sum(-1, keepdim=True), transform(replacing)
+        factors = [
+            stays,
+            torch.zeros_like(stays),
+            stays.expand(-1, -1, len(TRANSFORMS)),
+            stays + transform(appending) @ phrases.T,
+            instead @ phrases.T - (tokens * instead).sum(-1, keepdim=True),
+        ]
+        return self.head(plain) + torch.cat(factors, -1), plain
