@@ -2,7 +2,7 @@ PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt -e
 
-.PHONY: install demo test lint test-services test-crash docs
+.PHONY: install demo test lint test-services test-crash bench docs
 
 install: .venv/installed-dev
 
@@ -29,6 +29,11 @@ test-services: .venv/installed-services
 
 test-crash: .venv/installed-dev
 	CRASH_POINTS=24 $(BIN)/pytest -s tests/flows/test_crash.py
+
+# RUN is a trained seq2seq or causal run; with none, the models have random weights.
+bench: .venv/installed-dev
+	for name in latency bulk learning; do $(BIN)/python benchmarks/$$name.py $(RUN) $(FLAGS) || exit 1; done
+	$(BIN)/python benchmarks/pool.py
 
 docs: .venv/installed-dev
 	$(BIN)/python -c 'from selfcorrect.templates import *; print(settings_reference(), end="")' > docs/settings.md

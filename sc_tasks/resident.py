@@ -30,7 +30,12 @@ def _keep(slot: str, identity: object, build: Callable[[], Held]) -> Held:
 
 
 def problem(work: Work) -> Problem:
-    return _keep("problem", work.execution, lambda: build_problem(work.settings))
+    def build() -> Problem:
+        built = build_problem(work.settings)
+        built.known_scores = {}
+        return built
+
+    return _keep("problem", work.execution, build)
 
 
 def corrector_settings(work: Work) -> Settings:

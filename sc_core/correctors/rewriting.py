@@ -12,7 +12,6 @@ import torch
 from sc_core.correctors.base import Corrector, Step
 from sc_core.digests import derive_seed
 from sc_core.errors import SelfcorrectError
-from sc_core.models.branching import likeliest_departures
 from sc_core.models.decoding import Start, decode
 from sc_core.models.device import choose_placement
 from sc_core.models.hub import find_model
@@ -118,20 +117,11 @@ class RewritingCorrector(Corrector):
     def correct(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
         encoded = [self.encode_input(ask.prompt, ask.text, ask.feedback) for ask in requests]
         inputs = {place: ids for place, (ids, _) in enumerate(encoded) if ids is not None}
-        limit = self.longest
-        prefixes: list[Ids] = [[] for _ in inputs]
-        if decoding.mode == "branch":
-            seen = [
-                [self.encode_target(text)[:limit] for text in requests[place].seen]
-                for place in inputs
-            ]
-            prefixes = likeliest_departures(self.model, list(inputs.values()), seen)
-        starts = [
-            Start(ids, prefix, requests[place].seed)
-            for (place, ids), prefix in zip(inputs.items(), prefixes, strict=True)
-        ]
+        starts = [self.start(ids, requests[place], decoding) for place, ids in inputs.items()]
         results = [Completion(ask.text, calls=0, input_cut=True) for ask in requests]
-        for place, out in zip(inputs, decode(self.model, starts, decoding, limit), strict=True):
+        for place, out in zip(
+            inputs, decode(self.model, starts, decoding, self.longest), strict=True
+        ):
             results[place] = Completion(
                 self._restored(self.read_output(out.ids, requests[place]), requests[place].text),
                 tokens=(len(out.ids) + (not out.cut_off)) * decoding.calls,
@@ -141,6 +131,11 @@ class RewritingCorrector(Corrector):
                 input_tokens=len(inputs[place]),
             )
         return results
+
+    def start(self, ids: Ids, request: Request, decoding: Decoding) -> Start:
+        seen = request.seen or (request.text,) if decoding.mode == "branch" else ()
+        targets = [self.encode_target(text)[: self.longest] for text in seen]
+        return Start(ids, request.seed, self.encode_target(request.text), targets)
 
     def save(self, folder: Path) -> None:
         self.trainer.save(folder)

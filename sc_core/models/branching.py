@@ -2,7 +2,7 @@
 
 Greedy rounds stall: the corrector returns its input, and the next round does so again. The texts
 already seen form a tree of tokens. One teacher-forced pass gives the probability of every way
-to step off that tree, and decoding goes on greedily from the best.
+to step off that tree, and decoding goes on greedily from the best, with that pass's cache.
 """
 
 from collections import defaultdict
@@ -10,27 +10,34 @@ from collections.abc import Sequence
 
 import torch
 
-from sc_core.models.language_model import Ids, LanguageModel, batches_by_length
+from sc_core.models.language_model import Ids, LanguageModel
+from sc_core.models.stepper import Stepper, start_stepper
 
-BATCH_TOKENS = 2048
 
-
-def likeliest_departures(
+def branch(
     model: LanguageModel, inputs: Sequence[Ids], seen: Sequence[Sequence[Ids]]
-) -> list[Ids]:
-    """For each input, the likeliest prefix that begins none of its `seen` targets."""
+) -> tuple[list[Ids], Stepper | None]:
+    """For each input, the likeliest prefix that begins none of its `seen` targets.
+
+    If there is a stepper, it has been fed all but the last token of each prefix.
+    """
     paths = [(row, target) for row, targets in enumerate(seen) for target in targets]
     trees = [_tree(targets, model.tokens.ends) for targets in seen]
-    best: list[tuple[float, Ids]] = [(-float("inf"), []) for _ in inputs]
-    lengths = [len(inputs[row]) + len(target) for row, target in paths]
-    for batch in batches_by_length(lengths, BATCH_TOKENS):
-        rows, targets = zip(*(paths[index] for index in batch), strict=True)
-        with torch.inference_mode():
-            scores = model.target_logits([inputs[row] for row in rows], targets).log_softmax(-1)
-            pieces = scores.split([len(target) for target in targets])
-            for row, target, piece in zip(rows, targets, pieces, strict=True):
-                best[row] = max(best[row], _best_departure(piece, target, trees[row]))
-    return [prefix for _, prefix in best]
+    stepper = start_stepper(model, [inputs[row] for row, _ in paths])
+    lengths = [len(target) for _, target in paths]
+    chunks = [
+        opening + target[:-1] for opening, (_, target) in zip(stepper.openings, paths, strict=True)
+    ]
+    best: list[tuple[float, Ids, int]] = [(-float("inf"), [], 0) for _ in inputs]
+    for path, logits in enumerate(stepper.feed(chunks, lengths).split(lengths)):
+        row, target = paths[path]
+        departure = _best_departure(logits.float().log_softmax(-1), target, trees[row])
+        best[row] = max(best[row], (*departure, path))
+    if not stepper.can_rewind:
+        return [prefix for _, prefix, _ in best], None
+    stepper.keep([path for *_, path in best])
+    stepper.rewind([lengths[path] - len(prefix) for _, prefix, path in best])
+    return [prefix for _, prefix, _ in best], stepper
 
 
 def _tree(targets: Sequence[Ids], ends: Ids) -> dict[tuple[int, ...], set[int]]:

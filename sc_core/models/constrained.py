@@ -14,7 +14,7 @@ import torch
 
 from sc_core.models.decoding import BATCH_TOKENS, Decoded
 from sc_core.models.language_model import Ids, LanguageModel, batches_by_length
-from sc_core.models.stepper import Stepper
+from sc_core.models.stepper import start_stepper
 
 Clause = list[tuple[int, ...]]
 #: The paper's alpha and beta: how many candidates survive by likelihood, per beam, and how many of
@@ -71,8 +71,9 @@ class _Search:
             self.beams = []
 
     def result(self) -> Decoded:
-        best = max(self.finished or self.beams, key=lambda beam: (len(beam.met), _mean(beam)))
-        return Decoded(list(best.ids[:-1] if self.finished else best.ids), not self.finished)
+        every = [(beam, beam.ids[-1] in self.ends) for beam in self.finished + self.beams]
+        best, ended = max(every, key=lambda own: (len(own[0].met), own[1], _mean(own[0])))
+        return Decoded(list(best.ids[:-1] if ended else best.ids), not ended)
 
     def _progress(self, beam: _Beam) -> dict[int, dict[int, float]]:
         """By next token and unmet clause: the share of a phrase that would then be written."""
@@ -112,13 +113,20 @@ def constrained_search(
     beams: int,
     max_new_tokens: int,
 ) -> list[Decoded]:
-    """Of the finished texts, the likeliest per token among those that meet the most clauses."""
+    """Of the texts that meet the most clauses, the likeliest per token; a finished one if any."""
     searches = [_Search(own, beams, model.tokens.ends) for own in clauses]
     for batch in batches_by_length([max(len(ids), 32) for ids in inputs], BATCH_TOKENS // beams):
         with torch.inference_mode(), model.placement.autocast():
-            stepper, live = Stepper(model, [inputs[n] for n in batch]), [searches[n] for n in batch]
+            stepper, live = (
+                start_stepper(model, [inputs[n] for n in batch]),
+                [searches[n] for n in batch],
+            )
+            chunks = stepper.openings
             for _ in range(max_new_tokens):
-                log_chances, row = stepper.next_logits().float().log_softmax(-1).cpu(), 0
+                log_chances, row = (
+                    stepper.feed(chunks, [1] * len(chunks)).float().log_softmax(-1).cpu(),
+                    0,
+                )
                 for search in live:
                     count = len(search.beams)
                     search.step(log_chances[row : row + count], row)
@@ -126,5 +134,6 @@ def constrained_search(
                 if not (live := [search for search in live if search.beams]):
                     break
                 going = [beam for search in live for beam in search.beams]
-                stepper.advance([beam.parent for beam in going], [beam.ids[-1] for beam in going])
+                stepper.keep([beam.parent for beam in going])
+                chunks = [[beam.ids[-1]] for beam in going]
     return [search.result() for search in searches]

@@ -1,25 +1,37 @@
-"""Batched decoding. A row's text depends on its input and seed, not on its neighbours."""
+"""Batched decoding. A row's text depends on its input and seed, not on its neighbours.
+
+Given a draft, one pass checks a stretch of it, and only what departs from it is decoded token by
+token. Each place has its own random number, so a sample too is the same with and without a draft.
+"""
 
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import torch
 
+from sc_core.errors import SelfcorrectError
+from sc_core.models.branching import branch
+from sc_core.models.guessing import Guesser, least_chance
 from sc_core.models.language_model import Ids, LanguageModel, batches_by_length
-from sc_core.models.stepper import Stepper
+from sc_core.models.stepper import start_stepper
 from sc_core.records import Decoding
 
 BATCH_TOKENS = 4096
+#: Nucleus sampling looks among this many tokens before it sorts the whole vocabulary.
+NUCLEUS_GUESS = 512
+ShouldStop = Callable[[Ids], bool] | None
 
 
 @dataclass(frozen=True)
 class Start:
-    """What to decode from: the model's input, and tokens that the output must begin with."""
-
     input: Ids
-    prefix: Ids = field(default_factory=list)
     seed: int = 0
+    #: What the output is likely to resemble, with its end token.
+    draft: Ids = field(default_factory=list)
+    #: The targets that branching must leave.
+    seen: Sequence[Ids] = ()
 
 
 @dataclass(frozen=True)
@@ -35,18 +47,26 @@ def decode(
     starts: Sequence[Start],
     decoding: Decoding,
     max_new_tokens: int,
-    should_stop: Callable[[Ids], bool] | None = None,
+    should_stop: ShouldStop = None,
 ) -> list[Decoded]:
+    def run(rows: list[Start]) -> list[Decoded]:
+        try:
+            with torch.inference_mode(), model.placement.autocast():
+                if decoding.mode == "beam":
+                    return _beam_search(model, rows, decoding.beams, max_new_tokens)
+                return _guided(model, rows, decoding, max_new_tokens, should_stop)
+        except torch.OutOfMemoryError:
+            if len(rows) == 1:
+                raise SelfcorrectError(
+                    "One text alone does not fit in the device's memory. Lower max_input_tokens "
+                    "or max_new_tokens, or use a smaller model."
+                ) from None
+        return run(rows[: len(rows) // 2]) + run(rows[len(rows) // 2 :])
+
     results: dict[int, Decoded] = {}
-    lengths = [max(len(start.input), 32) for start in starts]
+    lengths = [max(len(start.input), 32) * max(1, len(start.seen)) for start in starts]
     for batch in batches_by_length(lengths, BATCH_TOKENS // decoding.calls):
-        rows = [starts[index] for index in batch]
-        with torch.inference_mode(), model.placement.autocast():
-            if decoding.mode == "beam":
-                decoded = _beam_search(model, rows, decoding.beams, max_new_tokens)
-            else:
-                decoded = _token_by_token(model, rows, decoding, max_new_tokens, should_stop)
-        results.update(zip(batch, decoded, strict=True))
+        results.update(zip(batch, run([starts[index] for index in batch]), strict=True))
     return [results[index] for index in range(len(starts))]
 
 
@@ -54,42 +74,111 @@ def choose_tokens(logits: torch.Tensor, decoding: Decoding, uniforms: list[float
     """One token a row. Sampling inverts the distribution at the row's own uniform number."""
     if decoding.mode != "sample":
         return list(logits.argmax(-1).tolist())
-    top, tokens = logits.float().topk(min(decoding.top_k or logits.shape[1], logits.shape[1]))
-    chances = (top / decoding.temperature).softmax(-1)
-    if decoding.top_p < 1:
-        chances = chances * (chances.cumsum(-1) - chances < decoding.top_p)
+    logits, size = logits.float(), logits.shape[1]
+    if decoding.top_k or decoding.top_p == 1:
+        top, tokens = logits.topk(min(decoding.top_k or size, size))
+        return _invert((top / decoding.temperature).softmax(-1), tokens, decoding.top_p, uniforms)
+    every = (logits / decoding.temperature).softmax(-1)
+    chances, tokens = every.topk(min(NUCLEUS_GUESS, size))
+    chosen = _invert(chances, tokens, decoding.top_p, uniforms)
+    for row in (chances.sum(-1) < decoding.top_p).nonzero()[:, 0].tolist():
+        ranked = every[row : row + 1].sort(descending=True)
+        (chosen[row],) = _invert(*ranked, decoding.top_p, [uniforms[row]])
+    return chosen
+
+
+def _invert(
+    chances: torch.Tensor, tokens: torch.Tensor, top_p: float, uniforms: list[float]
+) -> list[int]:
+    if top_p < 1:
+        chances = chances * (chances.cumsum(-1) - chances < top_p)
     running = chances.cumsum(-1)
-    points = torch.tensor(uniforms, device=logits.device)[:, None] * running[:, -1:]
-    places = (running < points).sum(-1, keepdim=True)
-    return list(tokens.gather(1, places)[:, 0].tolist())
+    points = torch.tensor(uniforms, device=chances.device)[:, None] * running[:, -1:]
+    return list(tokens.gather(1, (running < points).sum(-1, keepdim=True))[:, 0].tolist())
 
 
-def _token_by_token(
+class _Text:
+    """One row's output so far."""
+
+    def __init__(self, start: Start, limit: int, ends: Ids, should_stop: ShouldStop) -> None:
+        self.limit, self.ends, self.should_stop = limit, ends, should_stop
+        self.guesser, self.dice = Guesser(start.draft), random.Random(start.seed)
+        self.ids: Ids = []
+        self.ended = False
+        #: What the model has yet to be fed, and tokens that the output must begin with.
+        self.unread: Ids = []
+        self.forced: Ids = []
+        self._uniforms: list[float] = []
+
+    @property
+    def is_live(self) -> bool:
+        return not self.ended and len(self.ids) < self.limit
+
+    def uniforms(self, count: int) -> list[float]:
+        """Those of the next places."""
+        while len(self._uniforms) < len(self.ids) + count:
+            self._uniforms.append(self.dice.random())
+        return self._uniforms[len(self.ids) :][:count]
+
+    def write(self, token: int) -> None:
+        token = self.forced[len(self.ids)] if len(self.ids) < len(self.forced) else token
+        self.unread = [token]
+        if token in self.ends:
+            self.ended = True
+        else:
+            self.ids.append(token)
+            self.ended = bool(self.should_stop and self.should_stop(self.ids))
+
+    def take(self, chosen: Ids, guess: Ids) -> int:
+        """Write the model's tokens up to the first that was not guessed. Returns those in vain."""
+        right = 0
+        self.write(chosen[0])
+        while right < len(guess) and self.unread[0] == guess[right] and self.is_live:
+            right += 1
+            self.write(chosen[right])
+        self.guesser.learn(right, len(guess))
+        return len(guess) - right
+
+
+def _guided(
     model: LanguageModel,
     starts: list[Start],
     decoding: Decoding,
-    max_new_tokens: int,
-    should_stop: Callable[[Ids], bool] | None,
+    limit: int,
+    should_stop: ShouldStop,
 ) -> list[Decoded]:
-    stepper = Stepper(model, [start.input for start in starts])
-    dice = [random.Random(start.seed) for start in starts]
-    outputs: list[Ids] = [[] for _ in starts]
-    rows = list(range(len(starts)))
-    for step in range(max_new_tokens):
-        tokens = choose_tokens(stepper.next_logits(), decoding, [dice[i].random() for i in rows])
-        alive = []
-        for place, (row, chosen) in enumerate(zip(rows, tokens, strict=True)):
-            prefix = starts[row].prefix
-            token = prefix[step] if step < len(prefix) else chosen
-            if token not in model.tokens.ends:
-                outputs[row].append(token)
-                if not (should_stop and should_stop(outputs[row])):
-                    alive.append(place)
-        rows = [rows[place] for place in alive]
-        if not rows:
-            break
-        stepper.advance(alive, [outputs[row][-1] for row in rows])
-    return [Decoded(ids, cut_off=row in rows) for row, ids in enumerate(outputs)]
+    inputs, stepper = [start.input for start in starts], None
+    texts = [_Text(start, limit, model.tokens.ends, should_stop) for start in starts]
+    if decoding.mode == "branch" and all(start.seen for start in starts):
+        prefixes, stepper = branch(model, inputs, [start.seen for start in starts])
+        for text, prefix in zip(texts, prefixes, strict=True):
+            text.forced = prefix
+            for token in prefix if stepper else ():
+                text.write(token)
+            text.guesser.place = len(text.ids) - bool(text.ids)
+    if stepper is None:
+        stepper = start_stepper(model, inputs)
+        for text, opening in zip(texts, stepper.openings, strict=True):
+            text.unread = opening
+    live = texts
+    while alive := [row for row, text in enumerate(live) if text.is_live]:
+        stepper.keep(alive)
+        live = [live[row] for row in alive]
+        # In a large batch a pass is cheap for each row, so only near-certain guesses pay.
+        least = least_chance(model.placement.device.type, len(live)) if stepper.can_rewind else 1
+        guesses = [t.guesser.guess(t.ids, least)[: limit - len(t.ids) - 1] for t in live]
+        counts = [len(guess) + 1 for guess in guesses]
+        logits = stepper.feed([t.unread + g for t, g in zip(live, guesses, strict=True)], counts)
+        uniforms = [
+            u for text, count in zip(live, counts, strict=True) for u in text.uniforms(count)
+        ]
+        chosen = iter(choose_tokens(logits, decoding, uniforms))
+        wasted = [
+            t.take(list(islice(chosen, len(g) + 1)), g) for t, g in zip(live, guesses, strict=True)
+        ]
+        if any(guesses):
+            stepper.rewind(wasted)
+    return [Decoded(text.ids, cut_off=not text.ended) for text in texts]
 
 
 def _beam_search(

@@ -1,6 +1,7 @@
 """One face for causal and encoder-decoder models: both map input ids to target ids."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import transformers
 
 from sc_core.errors import SelfcorrectError, describe
 from sc_core.models.device import Placement
+from sc_core.models.t5 import PackedT5
 from sc_core.models.tokens import Tokens
 
 Ids = list[int]
@@ -63,6 +65,12 @@ class LanguageModel:
             decoder_start_token_id=self.tokens.decoder_start[0] if self.tokens.seq2seq else None,
         )
 
+    @property
+    def packed(self) -> PackedT5 | None:
+        """Our own faster forward pass, for the architecture that has one."""
+        fits = self.network.config.model_type == "t5" and len(self.tokens.decoder_start) == 1
+        return PackedT5(self.network) if fits else None
+
     def pad(self, rows: Sequence[Ids], left: bool = False) -> tuple[torch.Tensor, torch.Tensor]:
         """Ids and their mask. The mask comes from lengths, as padding may be the end token."""
         width = max(map(len, rows))
@@ -70,10 +78,16 @@ class LanguageModel:
         ids = [gap + row if left else row + gap for gap, row in zip(filler, rows, strict=True)]
         mask = torch.arange(width) < torch.tensor([len(row) for row in rows])[:, None]
         device = self.placement.device
-        return torch.tensor(ids, device=device), (mask.flip(1) if left else mask).long().to(device)
+        return torch.tensor(ids, dtype=torch.long, device=device), (
+            mask.flip(1) if left else mask
+        ).long().to(device)
 
     def target_logits(self, inputs: Sequence[Ids], targets: Sequence[Ids]) -> torch.Tensor:
         """Teacher-forced logits for every target token, the rows one after another."""
+        if self.packed:
+            with self.placement.autocast():
+                shifted = [self.tokens.decoder_start + target[:-1] for target in targets]
+                return self.packed.teacher_forced(inputs, shifted).float()
         contexts = [self.tokens.decoder_start] * len(inputs) if self.tokens.seq2seq else inputs
         ids, mask = self.pad([a + b[:-1] for a, b in zip(contexts, targets, strict=True)])
         firsts = torch.tensor([len(context) - 1 for context in contexts], device=ids.device)
@@ -87,14 +101,17 @@ class LanguageModel:
             }
         else:
             arguments = {"input_ids": ids, "attention_mask": mask}
-        # The output layer is the largest matrix, so only the wanted positions go through it.
-        head = self.network.get_output_embeddings()
-        with (
-            head.register_forward_pre_hook(lambda _, hidden: (hidden[0][wanted][None],)),
-            self.placement.autocast(),
-        ):
+        with self.logits_only_at(wanted), self.placement.autocast():
             logits: torch.Tensor = self.network(**arguments, use_cache=False).logits
         return logits[0].float()
+
+    def logits_only_at(self, wanted: torch.Tensor) -> AbstractContextManager[Any]:
+        """The output layer is the largest matrix, so only these rows and places go through it."""
+        head = self.network.get_output_embeddings()
+        hook: AbstractContextManager[Any] = head.register_forward_pre_hook(
+            lambda _, hidden: (hidden[0][wanted][None],)
+        )
+        return hook
 
     def save(self, folder: Path) -> None:
         """Write a folder that plain transformers loads."""

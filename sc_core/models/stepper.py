@@ -1,59 +1,174 @@
-"""A batch that is decoded a token at a time."""
+"""A batch in the middle of decoding: its key-value cache, and the rows still alive."""
 
 import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import torch
+from torch import Tensor
+from transformers.cache_utils import DynamicLayer
 from transformers.modeling_outputs import BaseModelOutput
 
 from sc_core.models.language_model import Ids, LanguageModel
+from sc_core.models.t5 import PackedT5
 
 
-class Stepper:
-    """A batch in the middle of decoding: its key-value cache, and the rows still alive."""
+class Stepper(ABC):
+    #: By row: what it must be fed first, for the logits of its first token.
+    openings: list[Ids]
+
+    @property
+    @abstractmethod
+    def can_rewind(self) -> bool:
+        """If not, rows must be fed equally many tokens, unless that is the last feeding."""
+
+    @abstractmethod
+    def feed(self, chunks: Sequence[Ids], wanted: Sequence[int]) -> Tensor:
+        """The logits after the last `wanted` tokens of each row's chunk, one row after another."""
+
+    @abstractmethod
+    def rewind(self, counts: Sequence[int]) -> None:
+        """Forget each row's last so many tokens."""
+
+    @abstractmethod
+    def keep(self, rows: list[int]) -> None:
+        """Go on with these rows, which may repeat."""
+
+
+def start_stepper(model: LanguageModel, inputs: Sequence[Ids]) -> Stepper:
+    """Equal inputs share one encoding, or one pass over their prefix."""
+    distinct = {row: place for place, row in enumerate(dict.fromkeys(map(tuple, inputs)))}
+    rows = [list(row) for row in distinct]
+    stepper = _T5(model.packed, model, rows) if model.packed else _AnyModel(model, rows)
+    places = [distinct[tuple(row)] for row in inputs]
+    stepper.keep(places)
+    stepper.openings = [
+        model.tokens.decoder_start if model.tokens.seq2seq else row[-1:] for row in inputs
+    ]
+    return stepper
+
+
+class _T5(Stepper):
+    can_rewind = True
+
+    def __init__(self, network: PackedT5, model: LanguageModel, inputs: list[Ids]) -> None:
+        self.network, self.source, self.device = (
+            network,
+            network.encode(inputs),
+            model.placement.device,
+        )
+        self.lengths = [0] * len(inputs)
+        keys = self.source.memories[0][0]
+        #: By layer, keys or values, row, head, place and feature.
+        self.cache = keys.new_zeros(len(self.source.memories), 2, *keys.shape[:2], 0, keys.shape[3])
+
+    def feed(self, chunks: Sequence[Ids], wanted: Sequence[int]) -> Tensor:
+        states, packing = self.network.embed_targets(chunks)
+        starts = torch.tensor(self.lengths, device=self.device)
+        self.lengths = [
+            length + len(chunk) for length, chunk in zip(self.lengths, chunks, strict=True)
+        ]
+        seen, places = max(self.lengths), starts[packing.rows] + packing.places
+        if (lacking := seen - self.cache.shape[4]) > 0:
+            self.cache = torch.nn.functional.pad(self.cache, (0, 0, 0, lacking + max(8, seen // 2)))
+
+        def remember(layer: int, *new: Tensor) -> tuple[Tensor, Tensor]:
+            keys, values = self.cache[layer]
+            for held, fresh in zip((keys, values), new, strict=True):
+                held[packing.rows, :, places] = fresh.view(len(fresh), held.shape[1], -1)
+            return keys[:, :, :seen], values[:, :, :seen]
+
+        states = self.network.decode(states, packing, starts, seen, self.source, remember)
+        if sum(wanted) < len(states):
+            ends = accumulate(map(len, chunks))
+            states = states[
+                [
+                    n
+                    for end, count in zip(ends, wanted, strict=True)
+                    for n in range(end - count, end)
+                ]
+            ]
+        return self.network.logits(states)
+
+    def rewind(self, counts: Sequence[int]) -> None:
+        self.lengths = [length - count for length, count in zip(self.lengths, counts, strict=True)]
+
+    def keep(self, rows: list[int]) -> None:
+        if rows != list(range(len(self.lengths))):
+            kept = torch.tensor(rows, device=self.device)
+            self.source, self.cache = self.source.of(kept), self.cache.index_select(2, kept)
+            self.lengths = [self.lengths[row] for row in rows]
+
+
+class _AnyModel(Stepper):
+    """A causal model forgets a token by masking it, and is told each token's own position."""
 
     def __init__(self, model: LanguageModel, inputs: list[Ids]) -> None:
-        self.network, self.seq2seq = model.network, model.tokens.seq2seq
-        self.cache: Any = None
+        self.model, self.network, self.seq2seq = model, model.network, model.tokens.seq2seq
         self.accepts = inspect.signature(self.network.forward).parameters
-        if not self.seq2seq:
-            self.fresh, self.mask = model.pad(inputs, left=True)
-            return
-        # The samples of one input share its encoding.
-        distinct = {row: place for place, row in enumerate(dict.fromkeys(map(tuple, inputs)))}
-        ids, mask = model.pad([list(row) for row in distinct])
-        encoded = self.network.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
-        places = [distinct[tuple(row)] for row in inputs]
-        self.encoded, self.mask = encoded[places], mask[places]
-        self.fresh = model.pad([model.tokens.decoder_start] * len(inputs))[0]
-
-    def next_logits(self) -> torch.Tensor:
-        arguments: dict[str, Any]
+        self.cache: Any = None
         if self.seq2seq:
-            encoded = BaseModelOutput(last_hidden_state=self.encoded)
-            arguments = {"encoder_outputs": encoded, "decoder_input_ids": self.fresh}
-        else:
-            positions = (self.mask.cumsum(1) - 1).clamp(min=0)[:, -self.fresh.shape[1] :]
-            optional = {"position_ids": positions, "logits_to_keep": 1}
-            arguments = {name: value for name, value in optional.items() if name in self.accepts}
-            arguments["input_ids"] = self.fresh
-        # transformers renamed this argument.
-        cache = "cache" if "cache" in self.accepts else "past_key_values"
-        output = self.network(
-            **arguments, **{cache: self.cache}, attention_mask=self.mask, use_cache=True
-        )
-        self.cache = getattr(output, cache)
-        logits: torch.Tensor = output.logits[:, -1]
-        return logits
+            ids, self.mask = model.pad(inputs)
+            self.encoded = self.network.get_encoder()(input_ids=ids, attention_mask=self.mask)[0]
+            return
+        ids, self.mask = model.pad([row[:-1] for row in inputs], left=True)
+        if ids.shape[1]:
+            self._forward(ids, torch.zeros_like(ids, dtype=torch.bool))
 
-    def advance(self, alive: list[int], tokens: list[int]) -> None:
-        """Go on with these rows, which may repeat, and give each its next token."""
-        if alive != list(range(len(self.mask))):
-            kept = torch.tensor(alive, device=self.mask.device)
-            self.cache.reorder_cache(kept)
+    @property
+    def can_rewind(self) -> bool:
+        if self.seq2seq:  # Its decoder counts positions by the cache, the same for all rows.
+            return len(self.mask) == 1
+        # A sliding window or a recurrent state would count the masked tokens.
+        plain = self.cache is not None and all(
+            type(each) is DynamicLayer for each in self.cache.layers
+        )
+        return (
+            plain
+            and "position_ids" in self.accepts
+            and not hasattr(self.network.config, "window_size")
+        )
+
+    def feed(self, chunks: Sequence[Ids], wanted: Sequence[int]) -> Tensor:
+        ids, real = self.model.pad(chunks)
+        firsts = real.sum(1) - torch.tensor(wanted, device=ids.device)
+        if not self.seq2seq:
+            self.mask = torch.cat([self.mask, real], 1)
+        return self._forward(ids, real.bool() & (real.cumsum(1) > firsts[:, None]))
+
+    def rewind(self, counts: Sequence[int]) -> None:
+        unused = counts[0]
+        if not self.seq2seq:
+            left = self.mask.sum(1) - torch.tensor(counts, device=self.mask.device)
+            self.mask = self.mask * (self.mask.cumsum(1) <= left[:, None])
+            unused = int((self.mask.any(0).flip(0).cumsum(0) == 0).sum())
+            self.mask = self.mask[:, : self.mask.shape[1] - unused]
+        if unused:
+            self.cache.crop(-unused)
+
+    def keep(self, rows: list[int]) -> None:
+        if rows != list(range(len(self.mask))):
+            kept = torch.tensor(rows, device=self.mask.device)
+            if self.cache is not None:
+                self.cache.reorder_cache(kept)
             self.mask = self.mask[kept]
             if self.seq2seq:
                 self.encoded = self.encoded[kept]
-        self.fresh = torch.tensor(tokens, device=self.mask.device)[:, None]
-        if not self.seq2seq:
-            self.mask = torch.cat([self.mask, torch.ones_like(self.fresh)], dim=1)
+
+    def _forward(self, ids: Tensor, wanted: Tensor) -> Tensor:
+        arguments: dict[str, Any] = {"input_ids": ids}
+        if self.seq2seq:
+            arguments = {"encoder_outputs": BaseModelOutput(self.encoded), "decoder_input_ids": ids}
+        elif "position_ids" in self.accepts:
+            arguments["position_ids"] = (self.mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+        # transformers renamed this argument.
+        cache = "cache" if "cache" in self.accepts else "past_key_values"
+        with self.model.logits_only_at(wanted):
+            output = self.network(
+                **arguments, **{cache: self.cache}, attention_mask=self.mask, use_cache=True
+            )
+        self.cache = getattr(output, cache)
+        logits: Tensor = output.logits[0]
+        return logits

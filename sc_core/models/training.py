@@ -30,6 +30,8 @@ class Trainer(Learner):
     def __init__(self, model: LanguageModel, learning_rate: float, dropout: bool = False) -> None:
         super().__init__(model.network, learning_rate, dropout)
         self.model = model
+        if model.packed:  # It pads nothing, so larger passes are only faster.
+            self.pass_tokens *= 3
 
     def step(self, batch: Sequence[Supervised], rate_factor: float, seed: int) -> float:
         total = sum(sum(row.weights) for row in batch)

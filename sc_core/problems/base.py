@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from sc_core.digests import digest
 from sc_core.errors import SelfcorrectError
 from sc_core.inputs.formats import column_name
 from sc_core.records import Prompt, Row, Score
@@ -17,7 +18,7 @@ from sc_core.settings import Settings
 if TYPE_CHECKING:
     from sc_core.values.fluency import FluencyGuard
 
-LONGEST_CUT = 5
+LONGEST_CUT, MOST_KNOWN_SCORES = 5, 1 << 17
 #: One figure, by prompt id.
 ByPrompt = dict[str, float]
 
@@ -39,6 +40,8 @@ class Problem(ABC):
     offensive = False
     #: Whether references always join the pool, and are what the corrector is there to learn.
     supervised = False
+    #: A pipeline sets this, so that a text is scored once. A server asks the value every time.
+    known_scores: dict[str, Score] | None = None
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -141,6 +144,18 @@ class Problem(ABC):
 
     def judge(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
         """`score`, checked and with the fluency guard. The rest of the product calls this."""
+        if (known := self.known_scores) is None:
+            return self._judge(rows, texts)
+        if len(known) > MOST_KNOWN_SCORES:
+            known.clear()
+        keys = [digest(vars(row), text) for row, text in zip(rows, texts, strict=True)]
+        new = {key: place for place, key in enumerate(keys) if key not in known}
+        found = self._judge([rows[n] for n in new.values()], [texts[n] for n in new.values()])
+        fresh = dict(zip(new, found, strict=True))
+        known.update((key, score) for key, score in fresh.items() if not score.error)
+        return [fresh.get(key) or known[key] for key in keys]
+
+    def _judge(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
         scores = self.score(rows, texts) if rows else []
         if len(scores) != len(texts) or not all(isinstance(score, Score) for score in scores):
             raise SelfcorrectError(

@@ -120,9 +120,7 @@ def test_pie_learns_from_synthetic_errors_alone(make, tmp_path):
     assert corrected(corrector, "a pen and map") == ["a pen and the map"]
 
 
-def test_a_script_that_makes_a_noun_plural_edits_once_even_at_the_end_of_800_words(
-    make, monkeypatch
-):
+def test_a_scripted_plural_is_made_once_even_after_800_words(make, monkeypatch):
     corrector, plural = make("pie"), 2 + TRANSFORMS.index(("", "s"))
 
     def script(drafts, sources):

@@ -8,7 +8,7 @@ import torch
 
 from sc_core.errors import SelfcorrectError
 from sc_core.generators import build_generator
-from sc_core.models.branching import likeliest_departures
+from sc_core.models.branching import branch
 from sc_core.models.decoding import Start, choose_tokens, decode
 from sc_core.models.device import choose_placement
 from sc_core.models.language_model import LanguageModel
@@ -127,7 +127,7 @@ def test_sampling_has_the_distribution_worked_by_hand(options, expected):
     assert [counts[token] for token in range(4)] == expected
 
 
-@kinds
+@pytest.mark.parametrize("kind", ["causal", "seq2seq", "bart", "sliding"])
 def test_branching_finds_the_likeliest_new_prefix(tiny, kind):
     model = LanguageModel(Path(tiny(kind)), choose_placement("cpu"))
     source = model.tokens.encode("cat dog")
@@ -140,10 +140,13 @@ def test_branching_finds_the_likeliest_new_prefix(tiny, kind):
                 before = sum(chances[n][target[n]] for n in range(place))
                 scored |= {(*target[:place], token): before + own for token, own in enumerate(row)}
         new = [key for key in scored if all(tuple(old[: len(key)]) != key for old in seen)]
-        (prefix,) = likeliest_departures(model, [source], [seen])
+        with torch.inference_mode():
+            (prefix,), _ = branch(model, [source], [seen])
         assert tuple(prefix) == max(new, key=scored.get)
-        seen.append([*decode(model, [Start(source, prefix)], Decoding(), 4)[0].ids, 0])
-        assert seen[-1][: len(prefix)] == prefix
+        start = Start(source, draft=seen[0], seen=seen)
+        seen.append([*decode(model, [start], Decoding("branch"), 6)[0].ids, 0])
+        greedy = model.target_logits([source], seen[-1:]).argmax(-1).tolist()
+        assert seen[-1][:-1] == (prefix + greedy[len(prefix) :])[:-1]
 
 
 def test_pickled_weights_are_never_loaded(generator, tiny, tmp_path):

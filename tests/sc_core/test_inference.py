@@ -135,9 +135,7 @@ def outcomes(before, after):
 
 def test_figures_worked_by_hand(make_settings):
     listed = outcomes([0, 1, 1, 0.5], [1, 0.25, 1, float("nan")])
-    figures = describe_outcomes(
-        listed, build_problem(make_settings()), {"a b": (2.0, 2), "a c": (2.0, 2)}
-    )
+    figures = describe_outcomes(listed, build_problem(make_settings()), [(2.0, 2)] * 4)
     expected = {
         "value": 0.75,
         "at_target": 0.5,

@@ -77,6 +77,21 @@ def save_model(folder: Path, kind: str) -> Path:
         model = hf.GPT2LMHeadModel(
             hf.GPT2Config(bos_token_id=0, tie_word_embeddings=False, **sizes, **common)
         )
+    elif kind == "gated":
+        sizes = {"d_model": 64, "d_kv": 16, "d_ff": 128, "num_layers": 2, "num_heads": 4}
+        shape = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
+        model = hf.T5ForConditionalGeneration(
+            hf.T5Config(decoder_start_token_id=0, **sizes, **shape, **common)
+        )
+    elif kind == "bart":
+        sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "init_std": 0.3}
+        sizes |= {"encoder_ffn_dim": 64, "decoder_ffn_dim": 64, "forced_eos_token_id": None}
+        model = hf.BartForConditionalGeneration(
+            hf.BartConfig(decoder_start_token_id=0, bos_token_id=0, **sizes, **common)
+        )
+    elif kind == "sliding":
+        own = {"sliding_window": 4, "num_key_value_heads": 4, "initializer_range": 0.2}
+        model = hf.MistralForCausalLM(hf.MistralConfig(bos_token_id=0, **own, **small, **common))
     elif kind == "encoder":
         tokenizer = piece_tokenizer()
         sizes = {"vocab_size": len(tokenizer), "max_position_embeddings": 66, **small}

@@ -1,0 +1,45 @@
+"""One greedy correction at a time: ours against transformers and CTranslate2."""
+
+from dataclasses import replace
+from difflib import SequenceMatcher
+from statistics import mean
+
+from workload import arguments, interleaved, main
+
+from sc_core.models.decoding import decode
+from sc_core.records import Decoding
+
+
+def measure(work, given):
+    network, direct = work.peer(), work.ctranslate2()
+
+    def ours(start):
+        return decode(work.model, [start], Decoding(), work.limit)[0].ids
+
+    systems = {
+        "ours": ours,
+        "ours_without_draft": lambda start: ours(replace(start, draft=[])),
+        "transformers": lambda start: work.generate(network, [start.input])[0],
+        "prompt_lookup": lambda start: work.generate(
+            network, [start.input], prompt_lookup_num_tokens=10
+        )[0],
+    } | ({"ctranslate2": lambda start: direct([start.input])[0]} if direct else {})
+    seconds, outputs = interleaved(systems, work.starts, given.repeats)
+    edits = [(s.draft[:-1], ids) for s, ids in zip(work.starts, outputs["ours"], strict=True)]
+    return {
+        "drafts": len(edits),
+        "draft_tokens": round(mean(len(draft) for draft, _ in edits), 1),
+        "edited_share": round(mean(draft != ids for draft, ids in edits), 3),
+        "token_similarity": round(
+            mean(SequenceMatcher(None, *own, False).ratio() for own in edits), 3
+        ),
+        "milliseconds": {name: round(1000 * own / len(edits), 1) for name, own in seconds.items()},
+        "same_as_ours": {
+            name: sum(a == b for a, b in zip(own, outputs["ours"], strict=True))
+            for name, own in outputs.items()
+        },
+    } | {f"vs_{n}": round(own / seconds["ours"], 2) for n, own in seconds.items() if n != "ours"}
+
+
+if __name__ == "__main__":
+    main(measure, arguments(__doc__, rows=32))

@@ -1,0 +1,60 @@
+"""Guessing a correction's next tokens from its draft, and how far it pays to guess."""
+
+from collections import defaultdict
+
+from sc_core.models.language_model import Ids
+
+#: A pass costs about as much as this many more tokens in it: reading the weights is the fixed part.
+PASS_COST = {"cpu": 14, "mps": 64, "cuda": 256}
+#: The chance that a guess's first token is right, by how many tokens before it match the draft.
+FIRST_CHANCE = (0.25, 0.5, 0.7, 0.85)
+
+
+class Guesser:
+    """One row's place in its draft. A wrong guess costs time, and changes no token."""
+
+    def __init__(self, draft: Ids) -> None:
+        self.draft, self.place = draft, 0
+        self.places: dict[int, list[int]] = defaultdict(list)
+        for place, token in enumerate(draft[:-1]):
+            self.places[token].append(place + 1)
+        # As if it had seen a stretch of the draft copied: a longer draft is edited more sparsely.
+        self.right, self.wrong = 2 + len(draft) / 4, 1.0
+
+    def guess(self, written: Ids, least_chance: float) -> Ids:
+        """The draft's next tokens, for as long as all of them are likely enough to be right."""
+        matched = self._find_place(written) if written else len(FIRST_CHANCE) - 1
+        going_on = self.right / (self.right + self.wrong)
+        chance = FIRST_CHANCE[matched] if matched < len(FIRST_CHANCE) - 1 else going_on
+        end = self.place
+        # The logits after the last guess give the draft's end token without its being fed.
+        while end < len(self.draft) - 1 and chance > least_chance:
+            end, chance = end + 1, chance * going_on
+        return self.draft[self.place : end]
+
+    def learn(self, accepted: int, guessed: int) -> None:
+        self.place += accepted
+        self.right += accepted
+        self.wrong += (accepted < guessed) * (1 if accepted else 0.25)
+
+    def _find_place(self, written: Ids) -> int:
+        """After the longest match of what was last written; of equals, the nearest ahead."""
+
+        def matched(place: int) -> int:
+            most = min(place, len(written), len(FIRST_CHANCE) - 1)
+            return next(
+                (n for n in range(most) if self.draft[place - n - 1] != written[-n - 1]), most
+            )
+
+        def merit(place: int) -> tuple[int, int]:
+            return matched(place), -abs(place - self.place) * (1 if place > self.place else 3)
+
+        if not (places := self.places.get(written[-1])):
+            return 0  # It may have been an insertion, after which the draft goes on.
+        self.place = max(places, key=merit)
+        return matched(self.place)
+
+
+def least_chance(device: str, rows: int) -> float:
+    """A guessed token costs 1. If right, it saves that and its row's share of a pass."""
+    return 1 / (1 + PASS_COST.get(device, 64) / rows)

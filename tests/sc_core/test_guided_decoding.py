@@ -1,0 +1,166 @@
+"""Decoding from a draft, and our own T5 forward pass, against transformers."""
+
+import random
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+from sc_core.errors import SelfcorrectError
+from sc_core.models import decoding, stepper
+from sc_core.models.decoding import Start, choose_tokens, decode
+from sc_core.models.device import choose_placement
+from sc_core.models.guessing import Guesser, least_chance
+from sc_core.models.language_model import LanguageModel
+from sc_core.models.training import Supervised, Trainer
+from sc_core.records import Decoding
+
+INPUTS = [[5], [9, 8, 7, 6, 5, 4, 30, 31], [5], [40, 41, 42]]
+SAMPLE = Decoding("sample", temperature=2.0, top_k=20)
+
+
+@pytest.fixture
+def load(tiny):
+    return lambda kind, precision="float32": LanguageModel(
+        Path(tiny(kind)), choose_placement("cpu", precision)
+    )
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """How many tokens each pass was fed."""
+    fed = []
+    for kind in (stepper._T5, stepper._AnyModel):
+
+        def counted(self, chunks, wanted, feed=kind.feed):
+            fed.append(sum(map(len, chunks)))
+            return feed(self, chunks, wanted)
+
+        monkeypatch.setattr(kind, "feed", counted)
+    return fed
+
+
+def spoiled(ids, dice):
+    ids = list(ids)
+    for _ in range(dice.randint(0, 3)):
+        place = dice.randint(0, len(ids))
+        ids[place : place + dice.randint(0, 3)] = dice.choices(range(1, 300), k=dice.randint(0, 3))
+    return [*ids, 0]
+
+
+@pytest.mark.parametrize("kind", ["seq2seq", "gated", "causal", "unconvertible", "bart", "sliding"])
+@pytest.mark.parametrize("way", [Decoding(), SAMPLE], ids=["greedy", "sample"])
+def test_a_draft_changes_no_token(load, kind, way):
+    model, dice = load(kind), random.Random(0)
+    starts = [Start(ids, seed) for seed, ids in enumerate(INPUTS)]
+    plain = decode(model, starts, way, 24)
+    for start, own in zip(starts, plain, strict=True) if way.mode == "greedy" else ():
+        ids = torch.tensor([start.input])
+        made = model.network.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=24)
+        assert (
+            made[0, 1 if model.tokens.seq2seq else ids.shape[1] :].tolist()[: len(own.ids)]
+            == own.ids
+        )
+    for _ in range(4):
+        guided = [
+            replace(s, draft=spoiled(own.ids, dice)) for s, own in zip(starts, plain, strict=True)
+        ]
+        assert decode(model, guided, way, 24) == plain
+        assert decode(model, guided[1:2], way, 24) == plain[1:2]
+
+
+@pytest.mark.parametrize("kind", ["seq2seq", "causal", "bart"])
+def test_a_long_text_with_one_edit_takes_few_passes(load, kind, passes):
+    model, way = load(kind), replace(SAMPLE, temperature=20.0, top_k=15)
+    (plain,) = decode(model, [Start(INPUTS[1], 1)], way, 36)
+    assert len(passes) == len(plain.ids) == 36
+    passes.clear()
+    draft = [*plain.ids[:20], 1, 2, *plain.ids[21:], 0]
+    assert decode(model, [Start(INPUTS[1], 1, draft)], way, 36) == [plain] and len(passes) <= 6
+
+
+def test_a_large_batch_on_a_cpu_guesses_less():
+    draft = list(range(20))
+    lengths = [len(Guesser(draft).guess([], least_chance("cpu", rows))) for rows in (1, 16, 512)]
+    assert lengths[0] == 19 > lengths[1] > lengths[2] == 0
+
+
+def test_branching_goes_on_from_its_own_pass(load, passes):
+    model = load("seq2seq")
+    decode(model, [Start(INPUTS[1], seen=[[7, 8, 9, 0]])], Decoding("branch"), 1)
+    assert passes == [4]
+
+
+def test_a_nucleus_beyond_the_first_guess_is_still_exact(monkeypatch):
+    logits, way = (
+        torch.randn(50, 40, generator=torch.Generator().manual_seed(0)),
+        Decoding("sample", top_p=0.8),
+    )
+    uniforms = [n / 50 for n in range(50)]
+    expected = choose_tokens(logits, replace(way, top_k=40), uniforms)
+    monkeypatch.setattr(decoding, "NUCLEUS_GUESS", 17)
+    assert choose_tokens(logits, way, uniforms) == expected
+
+
+@pytest.mark.parametrize("kind", ["seq2seq", "gated"])
+def test_packed_t5_has_transformers_logits_and_gradients(load, kind, monkeypatch):
+    def measure():
+        model = load(kind)
+        logits = model.target_logits(INPUTS, [[3, 4, 0], [0], [9] * 20, [8, 0]])
+        logits.logsumexp(-1).sum().backward()
+        return [logits, *(weight.grad for weight in model.network.parameters())]
+
+    ours = measure()
+    monkeypatch.setattr(LanguageModel, "packed", None)
+    for own, theirs in zip(ours, measure(), strict=True):
+        torch.testing.assert_close(own, theirs, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["gated", "causal"])
+def test_bfloat16_learns_and_decodes(load, kind):
+    model = load(kind, "bfloat16")
+    trainer, batch = Trainer(model, 0.01), [Supervised([5, 6], [7, 8, 9, 0], [1.0] * 4)]
+    for step in range(25):
+        trainer.step(batch, 1.0, step)
+    assert decode(model, [Start([5, 6], draft=[7, 1, 9, 0])], Decoding(), 8)[0].ids == [7, 8, 9]
+
+
+def test_running_out_of_memory_makes_passes_smaller_and_the_step_the_same(load, monkeypatch):
+    batch = [Supervised(ids, [7, 8, 0], [1.0] * 3) for ids in INPUTS]
+    expected, model = Trainer(load("causal"), 0.01), load("causal")
+    losses, real, most = [expected.step(batch, 1.0, n) for n in range(2)], model.target_logits, 1
+
+    def tight(inputs, targets):
+        if len(inputs) > most:
+            raise torch.OutOfMemoryError
+        return real(inputs, targets)
+
+    monkeypatch.setattr(model, "target_logits", tight)
+    trainer = Trainer(model, 0.01)
+    assert [trainer.step(batch, 1.0, n) for n in range(2)] == pytest.approx(losses, rel=1e-3)
+    most = 0
+    with pytest.raises(SelfcorrectError, match="does not fit"):
+        trainer.step(batch, 1.0, 0)
+
+
+def test_running_out_of_memory_halves_a_decoding_batch(load, monkeypatch):
+    model, starts = load("seq2seq"), [Start(ids) for ids in INPUTS]
+    expected, real = decode(model, starts, Decoding(), 4), decoding.start_stepper
+
+    def tight(model, inputs):
+        if len(inputs) > 1:
+            raise torch.OutOfMemoryError
+        return real(model, inputs)
+
+    monkeypatch.setattr(decoding, "start_stepper", tight)
+    assert decode(model, starts, Decoding(), 4) == expected
+
+
+def test_decoding_and_learning_need_only_torch_and_transformers():
+    others = ["pydantic", "prefect", "duckdb", "polars", "ctranslate2", "Levenshtein", "sqlalchemy"]
+    code = f"import sys; sys.modules.update(dict.fromkeys({others}))\n"
+    code += "import sc_core.models.decoding, sc_core.models.training"
+    subprocess.run([sys.executable, "-c", code], check=True)
