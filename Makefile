@@ -14,8 +14,9 @@ install: .venv/installed-dev
 demo: .venv/installed-dev
 	$(BIN)/selfcorrect demo
 
+# Tiny models gain nothing from threads, so each core takes its own test files.
 test: .venv/installed-dev
-	$(BIN)/pytest -m 'not services'
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m 'not services' -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

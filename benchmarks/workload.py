@@ -159,7 +159,8 @@ def _from_run(given: argparse.Namespace, folder: Path) -> Workload:
         examples = pool.execute(
             "SELECT prompt, worse.text, pairs.feedback, better.text FROM pairs JOIN prompts USING "
             "(prompt_id) JOIN hypotheses worse ON worse.hypothesis_id = worse_id JOIN hypotheses "
-            "better ON better.hypothesis_id = better_id ORDER BY md5(worse_id || better_id) LIMIT ?",
+            "better ON better.hypothesis_id = better_id "
+            "ORDER BY md5(worse_id || better_id) LIMIT ?",
             [given.rows],
         ).fetchall()
     shown = loaded.settings.loop.feedback and loaded.uses_value

@@ -30,6 +30,8 @@ class Bundle:
     tuned: str | None = None
     #: Whether the training prompts were chat messages rather than text.
     chat_prompts: bool = False
+    #: Whether the training rows had a draft and no prompt, so that a chat message is a draft.
+    drafts_only: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}

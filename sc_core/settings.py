@@ -135,7 +135,7 @@ class GeneratorSettings(Section):
     revision: str | None = None
     """The model's branch, tag or commit."""
     engine: Literal["auto", "ctranslate2", "transformers"] = "auto"
-    """`auto` is CTranslate2 where it supports the model."""
+    """`auto` is CTranslate2 where it supports the model, but for nucleus sampling with no top-k."""
     chat_template: bool = True
     """Use the tokenizer's chat template, if it has one."""
     decode: Literal["greedy", "beam", "sample"] = "greedy"

@@ -78,6 +78,7 @@ def split_rows(work: Work, out: Path) -> Stats:
         "shared_with_training": count_shared(validation, training, problem),
         "target": problem.target,
         "offensive": problem.offensive,
+        "drafts_only": not any(row.prompt for row in training),
         "chat_prompts": not isinstance(training[0].prompt, str),
     }
 

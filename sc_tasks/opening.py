@@ -10,7 +10,7 @@ from prefect.runtime import flow_run
 from sc_core.bundle import read_settings
 from sc_core.digests import digest
 from sc_core.errors import SelfcorrectError, describe
-from sc_core.fingerprint import Fingerprint
+from sc_core.fingerprint import OPERATIONAL, Fingerprint
 from sc_core.settings import Settings
 from sc_core.settings_file import load_settings, override_settings
 from sc_tasks import resident
@@ -71,10 +71,8 @@ def open_for_evaluation(folder: Path, overrides: Sequence[str]) -> Iterator[Exec
         fingerprint = Fingerprint(settings, reads)
         free, before = fingerprint.of(EVALUATION_KEYS), stored.flat()
         edited = {key for key, value in settings.flat().items() if value != before[key]}
-        fixed = {key for key in edited if not key.startswith(("compute.", "generator."))} - set(
-            free
-        )
-        fixed -= {"problem.value_seconds", "problem.value_retries", "problem.failure_budget"}
+        fixed = {key for key in edited - set(free) if not key.startswith(OPERATIONAL)}
+        fixed |= edited & {"loop.iterations"}
         if fingerprint["corrector.model"] != reads["corrector.model"]:
             fixed.add("corrector.model")
         if fixed:

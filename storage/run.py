@@ -118,6 +118,7 @@ class Run:
             base_model=manifest.reads.get("corrector.model"),
             tuned=tuned.folder if tuned else None,
             chat_prompts=manifest.units["prompts"].stats["chat_prompts"],
+            drafts_only=manifest.units["prompts"].stats.get("drafts_only", False),
         )
         write_json(self.folder / CORRECTOR, bundle.to_json())
 

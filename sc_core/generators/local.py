@@ -77,7 +77,9 @@ class LocalGenerator(Generator):
         ]
         limit = self.longest
         should_stop = self._holds_stop if self.settings.generator.stop else None
-        if self.engine:
+        # CTranslate2 sorts the whole vocabulary for every token of a nucleus with no top-k.
+        nucleus = decoding.mode == "sample" and decoding.top_p < 1 and not decoding.top_k
+        if not (nucleus and self.settings.generator.engine == "auto") and self.engine:
             outputs = self.engine.decode(starts, decoding, limit, should_stop)
         else:
             outputs = decode(self.model, starts, decoding, limit, should_stop)

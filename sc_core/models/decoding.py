@@ -19,7 +19,7 @@ from sc_core.models.stepper import start_stepper
 from sc_core.records import Decoding
 
 BATCH_TOKENS = 4096
-#: Nucleus sampling looks among this many tokens before it sorts the whole vocabulary.
+#: Nucleus sampling looks among this many tokens first.
 NUCLEUS_GUESS = 512
 ShouldStop = Callable[[Ids], bool] | None
 
@@ -78,12 +78,21 @@ def choose_tokens(logits: torch.Tensor, decoding: Decoding, uniforms: list[float
     if decoding.top_k or decoding.top_p == 1:
         top, tokens = logits.topk(min(decoding.top_k or size, size))
         return _invert((top / decoding.temperature).softmax(-1), tokens, decoding.top_p, uniforms)
-    every = (logits / decoding.temperature).softmax(-1)
-    chances, tokens = every.topk(min(NUCLEUS_GUESS, size))
-    chosen = _invert(chances, tokens, decoding.top_p, uniforms)
-    for row in (chances.sum(-1) < decoding.top_p).nonzero()[:, 0].tolist():
-        ranked = every[row : row + 1].sort(descending=True)
-        (chosen[row],) = _invert(*ranked, decoding.top_p, [uniforms[row]])
+    return _from_nucleus(
+        (logits / decoding.temperature).softmax(-1), decoding.top_p, uniforms, NUCLEUS_GUESS
+    )
+
+
+def _from_nucleus(
+    every: torch.Tensor, top_p: float, uniforms: list[float], guess: int
+) -> list[int]:
+    """Sorting a vocabulary is slow, so it looks further only for the rows that need it."""
+    chances, tokens = every.topk(min(guess, every.shape[1]))
+    chosen = _invert(chances, tokens, top_p, uniforms)
+    if guess < every.shape[1] and (rows := (chances.sum(-1) < top_p).nonzero()[:, 0].tolist()):
+        further = _from_nucleus(every[rows], top_p, [uniforms[row] for row in rows], 8 * guess)
+        for row, token in zip(rows, further, strict=True):
+            chosen[row] = token
     return chosen
 
 

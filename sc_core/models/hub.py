@@ -20,7 +20,8 @@ def user_cache() -> Path:
 
 def find_model(name: str, revision: str | None, base: str, setting: str) -> Path:
     """The folder of a local or downloaded model. `setting` is the key that errors blame."""
-    folder = Path(base, Path(name).expanduser())
+    # An export's `base` is an empty folder, which git and model hubs do not keep.
+    folder = Path(os.path.normpath(Path(base, Path(name).expanduser())))
     if not (folder / "config.json").exists():
         if name.startswith((".", "/", "~")) or name.count("/") > 1 or folder.is_dir():
             raise SelfcorrectError(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from sc_core.generators import generator_kind
 from sc_core.metrics.references import METRICS, Item
 from sc_core.problems.base import Problem
 from sc_core.records import Row, Score
@@ -23,7 +24,8 @@ class RewriteProblem(Problem):
             raise ValueError(f"has no `draft` to edit (its columns: {', '.join(fields)})")
         row = super().read_row(fields)
         # A table cannot tell an empty draft, which means to write from nothing, from none.
-        return row if row.draft is not None else replace(row, draft="")
+        drafted = row.draft is not None or generator_kind(self.settings)
+        return row if drafted else replace(row, draft="")
 
     def word_prompt(self, columns: dict[str, Any]) -> str:
         return super().word_prompt(columns) if self.template else ""

@@ -94,6 +94,8 @@ def create_app(
 def _chat_row(corrector: LoadedCorrector, body: dict[str, Any]) -> tuple[Row, bool]:
     """The row, and whether it must do without the value."""
     messages, columns = chat.read_request(body)
+    if corrector.bundle.drafts_only:
+        return corrector.read_row({**columns, "draft": messages[-1]["content"]}), False
     chat_prompts = corrector.bundle.chat_prompts
     prompt = messages if chat_prompts else messages[-1]["content"]
     try:

@@ -138,9 +138,8 @@ def test_a_scripted_plural_is_made_once_even_after_800_words(make, monkeypatch):
 
     monkeypatch.setattr(corrector, "edit", script)
     long = "We left  early today.\n" * 199
-    assert corrected(corrector, "She owns two cat.", "She owns two cats.", f"{long}She owns two cat.") == [
-        "She owns two cats.", "She owns two cats.", f"{long}She owns two cats.",
-    ]  # fmt: skip
+    wrong, right = "She owns two cat.", "She owns two cats."
+    assert corrected(corrector, wrong, right, long + wrong) == [right, right, long + right]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -44,4 +44,7 @@ def test_train_evaluate_export_and_serve(kind, tmp_path, tiny, prefect):
     loaded, draft = selfcorrect.load(tmp_path / "export"), ROWS[-6]["draft"]
     with TestClient(create_app(loaded, None, 4, 4)) as client:
         served = client.post("/v1/correct", json={"draft": draft}).json()
+        chat = {"messages": [{"role": "user", "content": draft}]}
+        (choice,) = client.post("/v1/chat/completions", json=chat).json()["choices"]
+    assert choice["message"]["content"] == served["text"]
     assert loaded.correct(draft=draft).text == served["text"] == lines[0]["text"]

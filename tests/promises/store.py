@@ -1,0 +1,55 @@
+"""Write a tiny run and its export, with random weights: python store.py FOLDER."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+import transformers as hf
+from tokenizers import ByteLevelBPETokenizer
+
+SETTINGS = """
+problem = { kind = "lexical", train = "train.jsonl", test = "test.jsonl", validation_share = 0.3 }
+generator = { model = "model", engine = "transformers", max_new_tokens = 4 }
+corrector = { model = "model", max_new_tokens = 16 }
+loop = { iterations = 1, samples = 2, steps = 2, batch_size = 2, references = true }
+inference = { rounds = 1 }
+evaluation = { temperatures = [1.0], fluency_model = "" }
+"""
+ROWS = [{"concepts": [a, b], "references": [f"{a} {b}"]} for a in ("cat", "dog") for b in "wxyz"]
+
+
+def store(folder):
+    bytes_only = ByteLevelBPETokenizer()
+    bytes_only.train_from_iterator([""], 257, special_tokens=["</s>"], show_progress=False)
+    special = {"eos_token": "</s>", "pad_token": "</s>"}
+    tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=bytes_only._tokenizer, **special)
+    tokenizer.save_pretrained(folder / "model")
+    torch.manual_seed(0)
+    sizes = {"vocab_size": 257, "d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
+    config = hf.T5Config(eos_token_id=0, pad_token_id=0, decoder_start_token_id=0, **sizes)
+    hf.T5ForConditionalGeneration(config).save_pretrained(folder / "model")
+    (folder / "settings.toml").write_text(SETTINGS.lstrip())
+    for name, rows in {"train": ROWS[:6], "test": ROWS[6:]}.items():
+        (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    for command in ("train settings.toml --run run", "evaluate run", "export run --out export"):
+        subprocess.run(
+            [sys.executable, "-m", "selfcorrect", *command.split()], cwd=folder, check=True
+        )
+    tidy(folder)
+
+
+def tidy(folder):
+    """Leave no cache, no lock and no path of this machine."""
+    for name in ("run", "export"):
+        stored = json.loads((file := folder / name / "settings.json").read_text())
+        stored["folders"] = stored["folders"][:1]
+        file.write_text(json.dumps(stored, indent=1).replace(str(folder), "../.."))
+    shutil.rmtree(folder / "run" / "cache")
+    (folder / "run" / ".lock").unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    store(Path(sys.argv[1]).resolve())

@@ -1,0 +1,62 @@
+"""What an earlier commit stored must open, whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support.project import cli
+
+import selfcorrect
+
+FORMATS = sorted(Path(__file__).parent.glob("format-*"))
+
+
+@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "moved")
+
+
+def test_the_current_format_is_among_them():
+    from sc_core.stored import FORMAT
+
+    assert f"format-{FORMAT}" in [folder.name for folder in FORMATS]
+
+
+def test_a_run_is_queried_audited_and_reported(stored):
+    query = (
+        "SELECT (FROM pairs SELECT count(*)) AS pairs, (FROM prompts SELECT count(*)) AS prompts"
+    )
+    assert cli("sql", stored / "run", query, "--format", "json").json() == [
+        {"pairs": 4, "prompts": 8}
+    ]
+    assert cli("status", stored / "run", "--json").json()["finished"] == 1
+    assert "reference" in cli("audit", stored / "run").out
+    cli("report", stored / "run")
+    assert "on 2 test prompts" in (stored / "run" / "report.html").read_text()
+
+
+def test_a_run_resumes_and_redoes_no_training(stored, prefect):
+    def trained():
+        units = json.loads((stored / "run" / "manifest.json").read_text())["units"]
+        return {name: unit["key"] for name, unit in units.items() if unit["stage"] != "evaluate"}
+
+    before = trained()
+    cli("train", stored / "settings.toml", "--run", stored / "run", "--set", "loop.iterations=2")
+    assert before.items() < trained().items()
+    assert cli("evaluate", stored / "run", "--json").json()["prompts"] == 2
+
+
+def test_a_run_and_its_export_correct_alike(stored):
+    row = {"concepts": ["cat", "y"], "draft": "cat"}
+    made = [selfcorrect.load(stored / name).correct(**row).trajectory for name in ("run", "export")]
+    assert made[0] == made[1] and len(made[0]) == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "file"), [("status", "run/manifest.json"), ("correct", "export/corrector.json")]
+)
+def test_a_newer_format_is_refused(stored, command, file):
+    (stored / file).write_text(json.dumps(json.loads((stored / file).read_text()) | {"format": 99}))
+    more = [stored / "test.jsonl"] * (command == "correct")
+    assert "Upgrade selfcorrect" in cli(command, (stored / file).parent, *more, fails=True).err

@@ -1,0 +1,63 @@
+"""Any input to a parser of ours gives a result or a clear error."""
+
+from contextlib import suppress
+
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from sc_core.errors import SelfcorrectError
+from sc_core.inputs.formats import read_records
+from sc_core.problems.constraints import slots
+from sc_core.programs.deriving import from_equation, from_notes
+from sc_core.programs.numbers import numbers_in
+from sc_core.programs.sandbox import without_fences
+from sc_core.settings_file import KEYS, build_settings
+
+PIECES = [
+    *"0129.,/-+*=()[]{}<>\"';|\t\n \0X$é½٣",
+    "<<",
+    ">>",
+    "```",
+    "e999",
+    "prompt",
+    "null",
+    "true",
+]
+scraps = st.lists(st.sampled_from(PIECES), max_size=24).map("".join)
+
+
+@settings(max_examples=400)
+@given(scraps)
+def test_numbers_programs_and_slots(text):
+    assert all(abs(number) < float("inf") for number in numbers_in(text))
+    assert len(without_fences(text)) <= len(text)
+    for program in (from_equation(text), from_notes(f"<<{text}=1>>", text)):
+        assert program is None or "answer = " in program
+    with suppress(ValueError):
+        assert slots(text)
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    scraps.map(str.encode) | st.binary(max_size=24),
+    st.sampled_from(["csv", "json", "jsonl", "txt", "parquet"]),
+)
+def test_input_files(tmp_path, content, suffix):
+    (file := tmp_path / f"rows.{suffix}").write_bytes(content)
+    try:
+        assert all(
+            isinstance(fields, dict) for _, fields in read_records(file, {"prompt"}, "prompt")
+        )
+    except SelfcorrectError as error:
+        assert file.name in str(error)
+
+
+@settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.sampled_from(KEYS), st.sampled_from(["", ".x", ".x.y"]), scraps)
+def test_overrides(tmp_path, key, more, text):
+    try:
+        assert build_settings(
+            {"problem": {"kind": "lexical"}}, tmp_path, [f"{key}{more}={text}"], "--set"
+        )
+    except SelfcorrectError as error:
+        assert "--set" in str(error)
