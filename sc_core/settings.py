@@ -45,12 +45,17 @@ class ValuePart(Section):
     name: str | None = None
 
 
-class CriticSettings(Section):
+class AnotherModel(Section):
+    """A judge or a critic: the generator's keys that it needs."""
+
     model: str
     base_url: Address | None = None
     api: Literal["chat", "completions"] = "chat"
     api_key_env: Variable = "OPENAI_API_KEY"
     concurrency: Count = 8
+
+
+class CriticSettings(AnotherModel):
     max_new_tokens: Count = 48
     sees_solution: bool = False
     examples: str | None = None

@@ -108,7 +108,7 @@ def _try_corrector(
     examples = [
         Example(
             prompt_text(row.prompt),
-            a.text,
+            a.text.rpartition(" ")[0],  # Not every corrector learns from a copy.
             a.score.feedback if settings.loop.feedback else None,
             a.text,
         )

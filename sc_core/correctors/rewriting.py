@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import Levenshtein
@@ -88,11 +87,8 @@ class RewritingCorrector(Corrector):
         return None
 
     def prepare(self, examples: Sequence[Example]) -> None:
-        # A copy loses nothing, so where all pairs are copies, as in `check`, the texts are tried.
-        edits = [e for e in examples if e.worse != e.better] or [
-            replace(e, worse=e.worse[:1]) for e in examples
-        ]
-        targets = {example.better: example for example in edits}
+        # A copy loses nothing, whatever the tokenizer.
+        targets = {each.better: each for each in examples if each.worse != each.better}
         losses = [lost for example in targets.values() if (lost := self._lost(example))]
         own = self.settings.corrector
         if len(losses) > own.max_lossy_share * len(targets):

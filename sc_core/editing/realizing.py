@@ -90,13 +90,16 @@ class Realizer:
         return after.space if after.place and after.space else " "
 
     def _recased(self, source: Sequence[Token], edited: Sequence[Token]) -> list[str]:
-        """Only a word that comes to begin a sentence, or stops doing so, changes."""
+        """Capitals follow the starts of sentences, and an inserted name is as in the draft."""
+        names = {t.text.lower(): t.text for t in source if t.text.lower() not in self.common}
         capitals = not source[0].text[0].islower() if source else self.style.capitals
         texts = []
         for place, token in enumerate(edited):
             text, begins = token.text, _begins_sentence(edited, place)
             began = token.place is not None and _begins_sentence(source, token.place)
             whole = place + 1 == len(edited) or not edited[place + 1].joined
+            if token.place is None and text.islower() and whole and not token.joined:
+                text = names.get(text, text)
             if begins and not began and capitals and self.style.capitals and not token.joined:
                 text = text[0].upper() + text[1:]
             elif began and not begins and whole and text.lower() in self.common and text != "I":

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
 
 from sc_core.generators import Generator, build_generator
 from sc_core.records import Decoding, Row, Score, prompt_text
-from sc_core.settings import Count, Settings, Variable
+from sc_core.settings import AnotherModel, Count, Settings
 from sc_core.settings_file import asking_another_model
 from sc_core.values.base import ReadyValue
 
@@ -24,15 +23,10 @@ Feedback: <one sentence on what to change>
 Score: <a whole number from 0 to 10>"""
 
 
-class Judge(ReadyValue):
+class Judge(ReadyValue, AnotherModel):
     """The judge's grade out of 10, divided by 10. A reply without a grade leaves no value."""
 
     criteria: str
-    model: str
-    base_url: str | None = None
-    api: Literal["chat", "completions"] = "chat"
-    api_key_env: Variable = "OPENAI_API_KEY"
-    concurrency: Count = 8
     max_new_tokens: Count = 96
     _generator: Generator | None = None
 

@@ -37,6 +37,7 @@ def test_keeping_everything_is_the_text_itself(text, split, repair_case):
         ("She owns two cat.", [0, 1, 2, "cats", 4], "She owns two cats."),
         ("Ann sang. She danced.", [0, 1, "and", 3, 4, 5], "Ann sang and she danced."),
         ("He sang and Ann danced.", [0, 1, ".", "so", 3, 4, 5], "He sang. So Ann danced."),
+        ("We met Ann.", [0, 1, 2, "and", "ann", "left", 3], "We met Ann and Ann left."),
         ("  Well, we left ", [2, 3], "  We left "),
         ("a (big) cat", [0, 1, "very", 2, 3, 4], "a (very big) cat"),
         ("a (big) cat", [0, 2, 4], "a big cat"),
