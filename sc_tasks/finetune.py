@@ -87,12 +87,12 @@ def finetune(work: Work, out: Path) -> Stats:
 
     def keep_if_best(step: int) -> None:
         by_value = settings.generator.finetune_select == "value"
-        state = {
-            "value": _mean_value(work, generator, held_out) if by_value else None,
-            "loss": trainer.mean_loss(validation) if validation else None,
-            "step": step,
-        }
-        if (kept := best.latest()) is None or _merit(state) > _merit(kept[1]):
+        value, kept = _mean_value(work, generator, held_out) if by_value else None, best.latest()
+        if kept and (value or 0.0) < _merit(kept[1])[0]:
+            return
+        loss = trainer.mean_loss(validation) if validation else None
+        state = {"value": value, "loss": loss, "step": step}
+        if kept is None or _merit(state) > _merit(kept[1]):
             best.write(step, trainer.save_weights, state)
 
     if work.paths("start") and not record:
