@@ -7,7 +7,8 @@ from sc_core.models.language_model import Ids
 #: A pass costs about as much as this many more tokens in it: reading the weights is the fixed part.
 PASS_COST = {"cpu": 14, "mps": 64, "cuda": 256}
 #: The chance that a guess's first token is right, by how many tokens before it match the draft.
-FIRST_CHANCE = (0.25, 0.5, 0.7, 0.85)
+#: Each weighs as two guesses, and gives way to how the row's own guesses turn out.
+FIRST_CHANCE = (0.15, 0.5, 0.7, 0.85)
 
 
 class Guesser:
@@ -20,13 +21,14 @@ class Guesser:
             self.places[token].append(place + 1)
         # As if it had seen a stretch of the draft copied: a longer draft is edited more sparsely.
         self.right, self.wrong = 2 + len(draft) / 4, 1.0
+        self.matched, self.firsts = 0, [[2 * chance, 2.0] for chance in FIRST_CHANCE]
 
     def guess(self, written: Ids, least_chance: float) -> Ids:
         """The draft's next tokens, for as long as all of them are likely enough to be right."""
-        matched = self._find_place(written) if written else len(FIRST_CHANCE) - 1
+        self.matched = self._find_place(written) if written else len(FIRST_CHANCE) - 1
         going_on = self.right / (self.right + self.wrong)
-        chance = FIRST_CHANCE[matched] if matched < len(FIRST_CHANCE) - 1 else going_on
-        end = self.place
+        hits, tries = self.firsts[self.matched]
+        chance, end = hits / tries, self.place
         # The logits after the last guess give the draft's end token without its being fed.
         while end < len(self.draft) - 1 and chance > least_chance:
             end, chance = end + 1, chance * going_on
@@ -35,7 +37,9 @@ class Guesser:
     def learn(self, accepted: int, guessed: int) -> None:
         self.place += accepted
         self.right += accepted
-        self.wrong += (accepted < guessed) * (1 if accepted else 0.25)
+        self.wrong += 0 < accepted < guessed
+        self.firsts[self.matched][0] += bool(accepted)
+        self.firsts[self.matched][1] += bool(guessed)
 
     def _find_place(self, written: Ids) -> int:
         """After the longest match of what was last written; of equals, the nearest ahead."""

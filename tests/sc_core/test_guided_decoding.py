@@ -82,6 +82,11 @@ def test_a_long_text_with_one_edit_takes_few_passes(load, kind, passes):
     assert decode(model, [Start(INPUTS[1], 1, draft)], way, 36) == [plain] and len(passes) <= 6
 
 
+def test_a_useless_draft_is_soon_given_up(load, passes):
+    (made,) = decode(load("causal"), [Start(INPUTS[1], draft=[1, 2] * 10)], Decoding(), 24)
+    assert len(made.ids) == 24 and passes[0] > 1 and passes[6:] == [1] * 18
+
+
 def test_a_large_batch_on_a_cpu_guesses_less():
     draft = list(range(20))
     lengths = [len(Guesser(draft).guess([], least_chance("cpu", rows))) for rows in (1, 16, 512)]
