@@ -83,7 +83,7 @@ def test_a_long_text_with_one_edit_takes_few_passes(load, kind, passes):
 
 
 def test_a_useless_draft_is_soon_given_up(load, passes):
-    (made,) = decode(load("causal"), [Start(INPUTS[1], draft=[1, 2] * 10)], Decoding(), 24)
+    (made,) = decode(load("causal"), [Start(INPUTS[1], draft=[3, 4] * 10)], Decoding(), 24)
     assert len(made.ids) == 24 and passes[0] > 1 and passes[6:] == [1] * 18
 
 
