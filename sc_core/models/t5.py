@@ -17,7 +17,7 @@ from sc_core.models.packing import Packing
 Rows = Sequence[Sequence[int]]
 #: Takes a layer's number and its new keys and values, packed. Gives all that it may attend to.
 Remember = Callable[[int, Tensor, Tensor], tuple[Tensor, Tensor]]
-MASKED = -1e9
+MASKED, FEW_ROWS = -1e9, 32
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,17 @@ class PackedT5:
         bias = self._position_bias(stack, places[None], packing.width) + hidden
         for own, feed in (block.layer for block in stack.block):
             normed, attention = _norm(own.layer_norm, states), own.SelfAttention
-            memory = self._spread(packing, attention.k(normed), attention.v(normed))
+            memory = self._spread(
+                packing, _linear(attention.k, normed), _linear(attention.v, normed)
+            )
             states = states + self._attend(attention, normed, packing, memory, bias)
             states = states + self._feed(feed, states)
         states = self._drop(_norm(stack.final_layer_norm, states))
         crossing = (block.layer[1].EncDecAttention for block in self.network.decoder.block)
-        return Source([self._spread(packing, a.k(states), a.v(states)) for a in crossing], hidden)
+        return Source(
+            [self._spread(packing, _linear(a.k, states), _linear(a.v, states)) for a in crossing],
+            hidden,
+        )
 
     def decode(
         self,
@@ -68,7 +73,7 @@ class PackedT5:
         bias = self._position_bias(stack, places, seen) + (MASKED * future)[:, None]
         for number, (own, cross, feed) in enumerate(block.layer for block in stack.block):
             normed, attention = _norm(own.layer_norm, states), own.SelfAttention
-            memory = remember(number, attention.k(normed), attention.v(normed))
+            memory = remember(number, _linear(attention.k, normed), _linear(attention.v, normed))
             states = states + self._attend(attention, normed, packing, memory, bias)
             normed, memory = _norm(cross.layer_norm, states), source.memories[number]
             states = states + self._attend(
@@ -83,7 +88,7 @@ class PackedT5:
     def logits(self, states: Tensor) -> Tensor:
         states = self._drop(_norm(self.network.decoder.final_layer_norm, states))
         scale = self.config.d_model**-0.5 if self.config.scale_decoder_outputs else 1
-        logits: Tensor = self.network.lm_head(states * scale)
+        logits: Tensor = _linear(self.network.lm_head, states * scale)
         return logits
 
     def teacher_forced(self, inputs: Rows, targets: Rows) -> Tensor:
@@ -123,22 +128,24 @@ class PackedT5:
         memory: tuple[Tensor, Tensor],
         bias: Tensor,
     ) -> Tensor:
-        queries = packing.spread(attention.q(normed), self.heads)
+        queries = packing.spread(_linear(attention.q, normed), self.heads)
         dropout = self.config.dropout_rate * self.network.training
         mixed = functional.scaled_dot_product_attention(
             queries, *memory, bias.to(queries.dtype), dropout, scale=1.0
         )
-        return self._drop(attention.o(packing.gather(mixed)))
+        return self._drop(_linear(attention.o, packing.gather(mixed)))
 
     def _feed(self, layer: Any, states: Tensor) -> Tensor:
         dense, normed = layer.DenseReluDense, _norm(layer.layer_norm, states)
         if not self.config.is_gated_act:
-            inner = dense.act(dense.wi(normed))
+            inner = dense.act(_linear(dense.wi, normed))
         elif self.config.dense_act_fn == "gelu_new":  # The same function, in one kernel.
-            inner = functional.gelu(dense.wi_0(normed), approximate="tanh") * dense.wi_1(normed)
+            inner = functional.gelu(_linear(dense.wi_0, normed), approximate="tanh") * _linear(
+                dense.wi_1, normed
+            )
         else:
-            inner = dense.act(dense.wi_0(normed)) * dense.wi_1(normed)
-        return self._drop(dense.wo(self._drop(inner)))
+            inner = dense.act(_linear(dense.wi_0, normed)) * _linear(dense.wi_1, normed)
+        return self._drop(_linear(dense.wo, self._drop(inner)))
 
     def _drop(self, states: Tensor) -> Tensor:
         return (
@@ -152,3 +159,11 @@ def _norm(layer: Any, states: Tensor) -> Tensor:
     return functional.rms_norm(
         states.float(), layer.weight.shape, layer.weight, layer.variance_epsilon
     )
+
+
+def _linear(layer: Any, states: Tensor) -> Tensor:
+    """On a CPU, a few rows go through a matrix about twice as fast with the matrix on the left."""
+    few = 1 < len(states) <= FEW_ROWS and states.is_cpu and not torch.is_grad_enabled()
+    plain = few and type(layer) is torch.nn.Linear
+    result: Tensor = (layer.weight @ states.T).T.contiguous() if plain else layer(states)
+    return result
