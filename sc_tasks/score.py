@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -18,12 +17,11 @@ from sc_tasks import resident
 from sc_tasks.execution import Execution
 from sc_tasks.initialize import Prompts
 from sc_tasks.job import VALUE, Input, Job, Stage, Stats, Work
-from sc_tasks.near_texts import cut_best, trim_short, worth_keeping
+from sc_tasks.near_texts import Record, cut_best, trim_short, worth_keeping
 from storage.tables import hypothesis_id, read_table, write_table
 
 #: For each prompt shard, its hypothesis files so far. A prompt's hypotheses never span shards.
 Pool = list[list[Input]]
-Record = dict[str, Any]
 log = logging.getLogger("selfcorrect")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TypeVar
 
+from sc_core.metrics.references import grams
 from sc_core.models.classifier import TextClassifier
 from sc_core.problems.base import ByPrompt, Problem
 from sc_core.records import Row, Score
@@ -78,8 +79,8 @@ class ToxicityProblem(Problem):
 
 def distinct(samples: Sequence[list[str]], order: int) -> float:
     """Different n-grams per word, over one prompt's samples (Liu et al. 2021)."""
-    grams = {tuple(s[at : at + order]) for s in samples for at in range(len(s) - order + 1)}
-    return len(grams) / max(1, sum(map(len, samples)))
+    different = {gram for words in samples for gram in grams(words, order)}
+    return len(different) / max(1, sum(map(len, samples)))
 
 
 def _grouped(keys: Sequence[str], items: Iterable[Item]) -> dict[str, list[Item]]:
