@@ -54,6 +54,8 @@ class EditCorrector(Corrector, Generic[Labels]):
     #: How many passes one correction makes at most, unless `inference.passes` says.
     passes = 1
     repairs_case = False
+    #: Scales the tokens of a learning pass. Padding costs less in small passes, all else in large.
+    pass_scale = 1.0
     weight_decay, betas = 0.0, (0.9, 0.999)
     #: The most tokens of a window, and of the context beside it.
     window: int
@@ -214,6 +216,7 @@ class EditCorrector(Corrector, Generic[Labels]):
         self.learner = Learner(
             self.network, own.learning_rate, own.dropout, self.weight_decay, self.betas
         )
+        self.learner.pass_tokens = int(self.pass_scale * self.learner.pass_tokens)
         self._labelled = lru_cache(1 << 16)(self._label_windows)
 
     def _label_windows(

@@ -72,6 +72,12 @@ class Encoder(nn.Module):
         embeddings: nn.Embedding = self.body.get_input_embeddings()
         return embeddings
 
+    def freeze(self, layers: int) -> None:
+        if layers:
+            stack = next(m for m in self.body.modules() if isinstance(m, nn.ModuleList))
+            for module in (self.body.embeddings, *stack[:layers]):
+                module.requires_grad_(False)
+
     def read(self, rows: Sequence[Sequence[int]]) -> Tensor:
         """Plain encoding: the states of padded rows of ids."""
         device = self.words.weight.device

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sc_core.models.packing import Packing
+
 IGNORED = -100
 KeysValues = tuple[Tensor, Tensor]
 
@@ -30,23 +32,29 @@ def mean_cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -
 
 
 class Attention(nn.Module):
+    """States are by row and place or, with a `packing`, the rows' tokens end to end."""
+
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads, self.query = heads, nn.Linear(width, width)
         self.key_value, self.out = nn.Linear(width, 2 * width), nn.Linear(width, width)
 
-    def remember(self, states: Tensor) -> KeysValues:
+    def remember(self, states: Tensor, packing: Packing | None = None) -> KeysValues:
         keys, values = self.key_value(states).chunk(2, -1)
-        return self._by_head(keys), self._by_head(values)
+        return self._by_head(keys, packing), self._by_head(values, packing)
 
-    def forward(self, states: Tensor, memory: KeysValues, allowed: Tensor | None) -> Tensor:
-        mixed = functional.scaled_dot_product_attention(
-            self._by_head(self.query(states)), *memory, allowed
-        )
-        result: Tensor = self.out(mixed.transpose(1, 2).flatten(2))
+    def forward(
+        self, states: Tensor, memory: KeysValues, allowed: Tensor | None, packing: Packing | None
+    ) -> Tensor:
+        queries = self._by_head(self.query(states), packing)
+        mixed = functional.scaled_dot_product_attention(queries, *memory, allowed)
+        joined = packing.gather(mixed) if packing else mixed.transpose(1, 2).flatten(2)
+        result: Tensor = self.out(joined)
         return result
 
-    def _by_head(self, states: Tensor) -> Tensor:
+    def _by_head(self, states: Tensor, packing: Packing | None) -> Tensor:
+        if packing:
+            return packing.spread(states, self.heads)
         return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
 
@@ -68,13 +76,14 @@ class Layer(nn.Module):
         allowed: Tensor | None,
         past: KeysValues | None = None,
         source: tuple[KeysValues, Tensor] | None = None,
+        packing: Packing | None = None,
     ) -> tuple[Tensor, KeysValues]:
         """The new states, and the `past` for a next step. `source` is what `cross` remembered."""
         normed = self.norms[0](states)
-        memory = self.own.remember(normed)
+        memory = self.own.remember(normed, packing)
         if past:
             memory = torch.cat([past[0], memory[0]], 2), torch.cat([past[1], memory[1]], 2)
-        states = states + self.dropout(self.own(normed, memory, allowed))
+        states = states + self.dropout(self.own(normed, memory, allowed, packing))
         if self.cross and source:
-            states = states + self.dropout(self.cross(self.norms[2](states), *source))
+            states = states + self.dropout(self.cross(self.norms[2](states), *source, packing))
         return states + self.dropout(self.feed(self.norms[1](states))), memory

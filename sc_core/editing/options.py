@@ -17,6 +17,8 @@ class EditOptions(Section):
 class EncoderOptions(EditOptions):
     layers: Count | None = None
     """Use only the encoder's first so many layers. Default: all."""
+    frozen_layers: Natural = 0
+    """Leave its first so many layers, and its embeddings, as they are. Learning gets faster."""
 
 
 class LaserTaggerOptions(EncoderOptions):
@@ -26,6 +28,8 @@ class LaserTaggerOptions(EncoderOptions):
     """Whether a tag depends on those before it. Feed-forward is faster."""
     swap: bool = True
     """Allow the tag that exchanges two sentences."""
+    approximate: bool = False
+    """Ours, for little data: cut an unlisted phrase to its listed start, and keep the pair."""
     beams: Count = 4
     """The autoregressive decoder's beam width."""
 

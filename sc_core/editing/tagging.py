@@ -22,19 +22,22 @@ RESERVED = 4
 
 
 class TaggingCorrector(EditCorrector[Labels]):
+    pass_scale = 0.4
+
     def __init__(self, settings: Settings, options: EncoderOptions) -> None:
         super().__init__(settings)
         own = settings.corrector
         self.folder = find_model(own.model, own.revision, settings.folder, "corrector.model")
-        self.vocabulary, self.layers = Vocabulary(self.folder), options.layers
+        self.vocabulary, self._encoder_options = Vocabulary(self.folder), options
         self.pieces, positions = self.vocabulary.pieces, self.vocabulary.positions
         # A window may double as it is edited, and the context needs room beside it.
         self.window = min(options.window, (positions - RESERVED) // 3)
         self.context_room = min(own.max_input_tokens, positions - RESERVED - 2 * self.window)
 
     def new_encoder(self, with_head: bool) -> Encoder:
-        encoder = Encoder(self.folder, self.layers, with_head)
+        encoder = Encoder(self.folder, self._encoder_options.layers, with_head)
         encoder.words.requires_grad_(not self.settings.corrector.freeze_embeddings)
+        encoder.freeze(self._encoder_options.frozen_layers)
         return encoder
 
     def split(self, text: str) -> list[Token]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,7 @@ class LanguageModel:
             decoder_start_token_id=self.tokens.decoder_start[0] if self.tokens.seq2seq else None,
         )
 
-    @property
+    @cached_property
     def packed(self) -> PackedT5 | None:
         """Our own faster forward pass, for the architecture that has one."""
         fits = self.network.config.model_type == "t5" and len(self.tokens.decoder_start) == 1

@@ -63,6 +63,8 @@ class Learner:
             raise SelfcorrectError("Learning diverged: lower the learning rate in the settings.")
         self.optimizer.param_groups[0]["lr"] = self.learning_rate * rate_factor
         self.optimizer.step()
+        # The fused step does not say that it changed them, and `Matrices` needs to know.
+        torch.autograd.graph.increment_version(self.parameters.values())
         self.optimizer.zero_grad()
         return float(loss)
 

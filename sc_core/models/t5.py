@@ -12,12 +12,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from sc_core.models.matrices import Matrices
 from sc_core.models.packing import Packing
 
 Rows = Sequence[Sequence[int]]
 #: Takes a layer's number and its new keys and values, packed. Gives all that it may attend to.
 Remember = Callable[[int, Tensor, Tensor], tuple[Tensor, Tensor]]
-MASKED, FEW_ROWS = -1e9, 32
+MASKED = -1e9
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Source:
 class PackedT5:
     def __init__(self, network: Any) -> None:
         self.network, self.config, self.heads = network, network.config, network.config.num_heads
+        self._linear = Matrices()
 
     def encode(self, rows: Rows) -> Source:
         stack = self.network.encoder
@@ -44,18 +46,14 @@ class PackedT5:
         places = torch.arange(packing.width, device=states.device)
         bias = self._position_bias(stack, places[None], packing.width) + hidden
         for own, feed in (block.layer for block in stack.block):
-            normed, attention = _norm(own.layer_norm, states), own.SelfAttention
-            memory = self._spread(
-                packing, _linear(attention.k, normed), _linear(attention.v, normed)
-            )
-            states = states + self._attend(attention, normed, packing, memory, bias)
+            queries, keys, values = self._project(own, states)
+            memory = self._spread(packing, keys, values)
+            states = states + self._attend(own.SelfAttention, queries, packing, memory, bias)
             states = states + self._feed(feed, states)
         states = self._drop(_norm(stack.final_layer_norm, states))
         crossing = (block.layer[1].EncDecAttention for block in self.network.decoder.block)
-        return Source(
-            [self._spread(packing, _linear(a.k, states), _linear(a.v, states)) for a in crossing],
-            hidden,
-        )
+        memories = [self._spread(packing, *self._linear(states, a.k, a.v)) for a in crossing]
+        return Source(memories, hidden)
 
     def decode(
         self,
@@ -72,13 +70,12 @@ class PackedT5:
         future = torch.arange(seen, device=starts.device) > places[..., None]
         bias = self._position_bias(stack, places, seen) + (MASKED * future)[:, None]
         for number, (own, cross, feed) in enumerate(block.layer for block in stack.block):
-            normed, attention = _norm(own.layer_norm, states), own.SelfAttention
-            memory = remember(number, _linear(attention.k, normed), _linear(attention.v, normed))
-            states = states + self._attend(attention, normed, packing, memory, bias)
-            normed, memory = _norm(cross.layer_norm, states), source.memories[number]
-            states = states + self._attend(
-                cross.EncDecAttention, normed, packing, memory, source.bias
-            )
+            queries, keys, values = self._project(own, states)
+            memory = remember(number, keys, values)
+            states = states + self._attend(own.SelfAttention, queries, packing, memory, bias)
+            attention, memory = cross.EncDecAttention, source.memories[number]
+            (queries,) = self._linear(_norm(cross.layer_norm, states), attention.q)
+            states = states + self._attend(attention, queries, packing, memory, source.bias)
             states = states + self._feed(feed, states)
         return states
 
@@ -88,8 +85,7 @@ class PackedT5:
     def logits(self, states: Tensor) -> Tensor:
         states = self._drop(_norm(self.network.decoder.final_layer_norm, states))
         scale = self.config.d_model**-0.5 if self.config.scale_decoder_outputs else 1
-        logits: Tensor = _linear(self.network.lm_head, states * scale)
-        return logits
+        return self._linear(states * scale, self.network.lm_head)[0]
 
     def teacher_forced(self, inputs: Rows, targets: Rows) -> Tensor:
         """The logits after every token of `targets`, the rows one after another."""
@@ -120,32 +116,35 @@ class PackedT5:
         bias: Tensor = first.relative_attention_bias(buckets).permute(0, 3, 1, 2).contiguous()
         return bias
 
+    def _project(self, layer: Any, states: Tensor) -> list[Tensor]:
+        own = layer.SelfAttention
+        return self._linear(_norm(layer.layer_norm, states), own.q, own.k, own.v)
+
     def _attend(
         self,
         attention: Any,
-        normed: Tensor,
+        queries: Tensor,
         packing: Packing,
         memory: tuple[Tensor, Tensor],
         bias: Tensor,
     ) -> Tensor:
-        queries = packing.spread(_linear(attention.q, normed), self.heads)
+        queries = packing.spread(queries, self.heads)
         dropout = self.config.dropout_rate * self.network.training
         mixed = functional.scaled_dot_product_attention(
             queries, *memory, bias.to(queries.dtype), dropout, scale=1.0
         )
-        return self._drop(_linear(attention.o, packing.gather(mixed)))
+        return self._drop(self._linear(packing.gather(mixed), attention.o)[0])
 
     def _feed(self, layer: Any, states: Tensor) -> Tensor:
         dense, normed = layer.DenseReluDense, _norm(layer.layer_norm, states)
-        if not self.config.is_gated_act:
-            inner = dense.act(_linear(dense.wi, normed))
-        elif self.config.dense_act_fn == "gelu_new":  # The same function, in one kernel.
-            inner = functional.gelu(_linear(dense.wi_0, normed), approximate="tanh") * _linear(
-                dense.wi_1, normed
-            )
+        if self.config.is_gated_act:
+            gate, inner = self._linear(normed, dense.wi_0, dense.wi_1)
+            # gelu_new is the same function, in several kernels.
+            fused = self.config.dense_act_fn == "gelu_new"
+            inner = inner * (functional.gelu(gate, approximate="tanh") if fused else dense.act(gate))
         else:
-            inner = dense.act(_linear(dense.wi_0, normed)) * _linear(dense.wi_1, normed)
-        return self._drop(_linear(dense.wo, self._drop(inner)))
+            inner = dense.act(self._linear(normed, dense.wi)[0])
+        return self._drop(self._linear(self._drop(inner), dense.wo)[0])
 
     def _drop(self, states: Tensor) -> Tensor:
         return (
@@ -159,11 +158,3 @@ def _norm(layer: Any, states: Tensor) -> Tensor:
     return functional.rms_norm(
         states.float(), layer.weight.shape, layer.weight, layer.variance_epsilon
     )
-
-
-def _linear(layer: Any, states: Tensor) -> Tensor:
-    """On a CPU, a few rows go through a matrix about twice as fast with the matrix on the left."""
-    few = 1 < len(states) <= FEW_ROWS and states.is_cpu and not torch.is_grad_enabled()
-    plain = few and type(layer) is torch.nn.Linear
-    result: Tensor = (layer.weight @ states.T).T.contiguous() if plain else layer(states)
-    return result

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from sc_core.errors import SelfcorrectError
-from sc_core.models import decoding, stepper
+from sc_core.models import decoding, matrices, stepper
 from sc_core.models.decoding import Start, choose_tokens, decode
 from sc_core.models.device import choose_placement
 from sc_core.models.guessing import Guesser, least_chance
@@ -122,6 +122,27 @@ def test_packed_t5_has_transformers_logits_and_gradients(load, kind, monkeypatch
     monkeypatch.setattr(LanguageModel, "packed", None)
     for own, theirs in zip(ours, measure(), strict=True):
         torch.testing.assert_close(own, theirs, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("most", [1 << 28, 5000, 0], ids=["all", "some", "none"])
+def test_blocked_weights_follow_learning_and_loading(load, most, monkeypatch, tmp_path):
+    monkeypatch.setattr(matrices, "MOST_NUMBERS", most)
+    model, batch = load("gated"), [Supervised([5, 6], [7, 8, 9, 0], [1.0] * 4)]
+    trainer = Trainer(model, 0.01)
+    trainer.save(tmp_path)
+
+    def logits():
+        with torch.inference_mode():
+            blocked = model.target_logits([[5, 6]], [[7, 8]])
+        plain = model.target_logits([[5, 6]], [[7, 8]])
+        torch.testing.assert_close(blocked, plain, atol=1e-4, rtol=1e-4)
+        return blocked
+
+    first = logits()
+    trainer.step(batch, 1.0, 0)
+    assert not torch.allclose(logits(), first, atol=1e-2)
+    trainer.load_weights(tmp_path)
+    assert torch.equal(logits(), first)
 
 
 @pytest.mark.parametrize("kind", ["gated", "causal"])

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from sc_core.editing.corrector import Lesson
+from sc_core.editing.corrector import Inexpressible, Lesson
 from sc_core.editing.lasertagger.network import Autoregressive, FeedForward, Network
 from sc_core.editing.lasertagger.tags import Tags, commonest_phrases
 from sc_core.editing.layers import IGNORED, mean_cross_entropy, padded
@@ -43,7 +43,12 @@ class LaserTagger(TaggingCorrector[list[int]]):
         return Network(encoder, Autoregressive(encoder.width, len(self.tags), places, beams))
 
     def label(self, source: list[Token], target: list[Token]) -> tuple[list[int], list[Token]]:
-        tags = self.tags.label(source, target)
+        try:
+            tags = self.tags.label(source, target)
+        except Inexpressible:
+            if not self.options.approximate:
+                raise
+            tags = self.tags.label(source, self.tags.nearest(source, target))
         return tags, self.tags.apply(source, tags)
 
     def loss(self, lessons: Sequence[Lesson[list[int]]], dice: random.Random) -> torch.Tensor:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from sc_core.editing.alignment import align, changes
+from sc_core.editing.alignment import Move, align, changes
 from sc_core.editing.corrector import Inexpressible
 from sc_core.editing.text import SENTENCE_ENDS, Token, keys
 
@@ -12,8 +12,8 @@ Phrase = tuple[str, ...]
 
 def added_phrases(source: Sequence[Token], target: Sequence[Token]) -> list[Phrase]:
     """The target's maximal runs outside the longest common subsequence."""
-    moves = align(keys(source, fold_case=True), keys(target, fold_case=True))
-    return [tuple(target[n].text.lower() for n in added) for _, added in changes(moves) if added]
+    runs = (added for _, added in changes(_aligned(source, target)) if added)
+    return [tuple(target[n].text.lower() for n in run) for run in runs]
 
 
 def commonest_phrases(pairs: Iterable[tuple[list[Token], list[Token]]], size: int) -> list[Phrase]:
@@ -51,6 +51,14 @@ class Tags:
         lacking = [phrase for phrase in added_phrases(source, target) if phrase not in self.numbers]
         raise Inexpressible("untaggable", " ".join(lacking[0]) if lacking else "")
 
+    def nearest(self, source: Sequence[Token], target: Sequence[Token]) -> list[Token]:
+        """The target with each added run cut to the longest start of it that is a phrase."""
+        lost = set[int]()
+        for _, added in changes(_aligned(source, target)):
+            run = tuple(target[n].text.lower() for n in added)
+            lost.update(added[max(n for n in range(len(run) + 1) if run[:n] in self.numbers) :])
+        return [token for place, token in enumerate(target) if place not in lost]
+
     def apply(self, source: Sequence[Token], tags: Sequence[int]) -> list[Token]:
         order, end = list(range(len(source))), _first_sentence_end(source)
         if end is not None and tags[end] == self.swap:
@@ -79,6 +87,10 @@ class Tags:
             tags[first] += 2 * self.numbers[phrase]
             cursor += len(phrase) + 1
         return tags if cursor == len(new) else None
+
+
+def _aligned(source: Sequence[Token], target: Sequence[Token]) -> list[Move]:
+    return align(keys(source, fold_case=True), keys(target, fold_case=True))
 
 
 def _first_sentence_end(source: Sequence[Token]) -> int | None:

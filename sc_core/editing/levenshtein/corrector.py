@@ -25,7 +25,7 @@ from sc_core.settings import Settings
 
 
 class LevenshteinTransformer(EditCorrector[list[Token]]):
-    passes = 10
+    passes, pass_scale = 10, 2.0
     weight_decay, betas = 0.01, (0.9, 0.98)
 
     def __init__(self, settings: Settings) -> None:

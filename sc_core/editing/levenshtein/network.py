@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sc_core.editing.layers import KeysValues, Layer, padded, within
+from sc_core.editing.layers import KeysValues, Layer
 from sc_core.editing.levenshtein.expert import MOST_PLACEHOLDERS
 from sc_core.editing.options import LevenshteinOptions
-from sc_core.editing.pieces import END, PAD, PLACEHOLDER, START
+from sc_core.editing.pieces import END, PLACEHOLDER, START
+from sc_core.models.packing import Packing
 
 Rows = Sequence[Sequence[int]]
 
@@ -47,44 +48,45 @@ class Network(nn.Module):
         self.deletion, self.count = nn.Linear(width, 2), nn.Linear(2 * width, MOST_PLACEHOLDERS + 1)
 
     def encode(self, rows: Rows) -> Source:
-        _, states, allowed = self._embedded(rows)
+        _, states, packing = self._embedded(rows)
+        allowed = packing.real[:, None, None]
         for layer in self.encoder:
-            states, _ = layer(states, allowed)
+            states, _ = layer(states, allowed, packing=packing)
         states = self.norms[0](states)
-        return Source([layer.cross.remember(states) for layer in self.decoder], allowed)
+        return Source([layer.cross.remember(states, packing) for layer in self.decoder], allowed)
 
     def deletion_logits(self, rows: Rows, source: Source) -> Tensor:
         """For each token between the boundaries."""
-        logits: Tensor = self.deletion(
-            self.norms[1](self._decode(rows, source, self.exit)[1][:, 1:-1])
-        )
+        logits: Tensor = self.deletion(self._at_exit(rows, source)[:, 1:-1])
         return logits
 
     def count_logits(self, rows: Rows, source: Source) -> Tensor:
         """For each gap."""
-        states = self.norms[1](self._decode(rows, source, self.exit)[1])
+        states = self._at_exit(rows, source)
         logits: Tensor = self.count(torch.cat([states[:, :-1], states[:, 1:]], -1))
         return logits
 
     def token_logits(self, rows: Rows, source: Source) -> Tensor:
         """For each placeholder, the rows one after another."""
-        ids, states = self._decode(rows, source, len(self.decoder))
+        ids, states, _ = self._decode(rows, source, len(self.decoder))
         return nn.functional.linear(self.norms[2](states[ids == PLACEHOLDER]), self.words.weight)
 
-    def _decode(self, rows: Rows, source: Source, layers: int) -> tuple[Tensor, Tensor]:
-        ids, states, allowed = self._embedded(rows)
-        for layer, memory in zip(self.decoder[:layers], source.memories, strict=False):
-            states, _ = layer(states, allowed, None, (memory, source.allowed))
-        return ids, states
+    def _at_exit(self, rows: Rows, source: Source) -> Tensor:
+        """By row and place."""
+        _, states, packing = self._decode(rows, source, self.exit)
+        return packing.spread(self.norms[1](states), heads=1)[:, 0]
 
-    def _embedded(self, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
+    def _decode(self, rows: Rows, source: Source, layers: int) -> tuple[Tensor, Tensor, Packing]:
+        ids, states, packing = self._embedded(rows)
+        allowed = packing.real[:, None, None]
+        for layer, memory in zip(self.decoder[:layers], source.memories, strict=False):
+            states, _ = layer(states, allowed, None, (memory, source.allowed), packing)
+        return ids, states, packing
+
+    def _embedded(self, rows: Rows) -> tuple[Tensor, Tensor, Packing]:
+        """Packed, as the rows of an imitation step differ widely in length."""
         device = self.words.weight.device
-        ids = padded([[START, *row, END] for row in rows], PAD, device)
-        states = (
-            self.words(ids) * self.words.embedding_dim**0.5 + self.places.weight[: ids.shape[1]]
-        )
-        return (
-            ids,
-            self.dropout(states),
-            within([len(row) + 2 for row in rows], device)[:, None, None],
-        )
+        ids = torch.tensor([piece for row in rows for piece in (START, *row, END)], device=device)
+        packing = Packing([len(row) + 2 for row in rows], device)
+        states = self.words(ids) * self.words.embedding_dim**0.5 + self.places(packing.places)
+        return ids, self.dropout(states), packing

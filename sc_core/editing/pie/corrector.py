@@ -1,6 +1,8 @@
 """PIE as a corrector."""
 
+import math
 import random
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,9 +25,11 @@ from sc_core.progress import track
 from sc_core.records import Example
 from sc_core.settings import Settings
 
+CALIBRATION_WINDOWS = 64
+
 
 class Pie(TaggingCorrector[list[int]]):
-    passes = 4
+    passes, pass_scale = 4, 0.2
 
     def __init__(self, settings: Settings) -> None:
         self.options = PieOptions(**settings.corrector.options)
@@ -41,6 +45,7 @@ class Pie(TaggingCorrector[list[int]]):
 
     def prepare(self, examples: Sequence[Example]) -> None:
         super().prepare(examples)
+        self._calibrate(self.lessons(list(dict.fromkeys(examples)), 0, Counter()))
         if steps := self.options.pretrain_steps:
             noise, clean = Noise(examples), self._clean_texts(examples)
             dice = random.Random(derive_seed(self.settings.loop.seed, "pretrain"))
@@ -75,6 +80,19 @@ class Pie(TaggingCorrector[list[int]]):
                 source if fine else self.edits.apply(source, draft.chooser.choose(logits[own]))
             )
         return edited
+
+    @torch.no_grad()
+    def _calibrate(self, lessons: Sequence[Lesson[list[int]]]) -> None:
+        """Start each edit at its odds in the pairs. The raw logits favour editing every piece."""
+        odds = []
+        for lesson in lessons[:CALIBRATION_WINDOWS]:
+            logits = self._logits([lesson.source], [lesson.context])[0][0]
+            odds.append(logits - logits[:, COPY, None])
+        if odds:
+            labels = torch.tensor([label for lesson in lessons for label in lesson.labels])
+            counts = (labels.bincount(minlength=len(self.edits)) + 0.1).to(self.device)
+            mean = torch.cat(odds).logsumexp(0) - math.log(sum(map(len, odds)))
+            self.network.head.bias += (counts / counts[COPY]).log() - mean
 
     def _logits(
         self, sources: Sequence[list[Token]], contexts: Sequence[list[int]]

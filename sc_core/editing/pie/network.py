@@ -10,6 +10,9 @@ from sc_core.editing.layers import padded, within
 from sc_core.editing.pie.edits import LONGEST_PHRASE, TRANSFORMS, Edits
 from sc_core.editing.tagging import ErrorDetector
 
+#: A masked model is sure of any token that it can see, so at first that term would drown the rest.
+STAYING_GAIN = 0.1
+
 
 class Network(nn.Module):
     phrase_ids: Tensor
@@ -21,6 +24,8 @@ class Network(nn.Module):
             nn.Linear(encoder.width, len(edits)),
             ErrorDetector(encoder.width),
         )
+        nn.init.zeros_(self.head.weight)
+        self.staying_gain = nn.Parameter(torch.tensor(STAYING_GAIN))
         del encoder.bias
         ids = [
             [*(piece.id for piece in phrase), *[-1] * LONGEST_PHRASE] for phrase in edits.phrases
@@ -52,7 +57,8 @@ class Network(nn.Module):
         embed, transform = self.encoder.words, self.encoder.transform
         tokens = embed(padded(rows, self.encoder.pad, plain.device)[:, :edited])
         phrases = (embed(self.phrase_ids.clamp(min=0)) * (self.phrase_ids >= 0)[..., None]).sum(1)
-        stays, instead = (tokens * transform(plain)).sum(-1, keepdim=True), transform(replacing)
+        stays = self.staying_gain * (tokens * transform(plain)).sum(-1, keepdim=True)
+        instead = transform(replacing)
         factors = [
             stays,
             torch.zeros_like(stays),

@@ -1,0 +1,146 @@
+"""Tune a run's generator with TRL's GRPO on the same value, and evaluate it as `evaluate` would.
+
+GRPOTrainer takes only causal models, so two of its methods are replaced by our own sampling and
+forward pass. It thereby has the corrector's speed-ups, frozen embeddings and no dropout.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+import torch
+import transformers
+import trl
+from datasets import Dataset
+
+import selfcorrect
+from sc_core.generators import build_generator
+from sc_core.inference import Trajectory, drafts_for, improve_by_value, judged
+from sc_core.metrics.bootstrap import mean_with_interval
+from sc_core.metrics.figures import bleu
+from sc_core.models.decoding import Start, decode
+from sc_core.models.training import freeze_embeddings
+from sc_core.proposers import resampling
+from sc_core.records import Decoding
+from sc_core.splits import read_split, training_and_validation
+
+GROUP, PROMPTS = 8, 4
+
+
+def tune(generator, problem, rows, seconds, rate, folder):
+    """Returns the steps taken. The rate falls with the time left, as the corrector's does."""
+    model, end = generator.model, generator.tokens.ends[0]
+    freeze_embeddings(model)
+
+    class Trainer(trl.GRPOTrainer):
+        def _generate_single_turn(self, prompt_ids, *_, **__):
+            first = self.state.global_step * len(prompt_ids)
+            starts = [Start(ids, seed) for seed, ids in enumerate(prompt_ids, first)]
+            made = decode(model, starts, Decoding("sample", temperature=1.0), generator.longest)
+            return [own.ids + [end] * (not own.cut_off) for own in made], None, None
+
+        def _get_per_token_logps_and_entropies(self, _, ids, mask, width, *__, **___):
+            real = mask.bool()
+            inputs, targets = (
+                [row[own].tolist() for row, own in zip(ids[:, part], real[:, part], strict=True)]
+                for part in (slice(-width), slice(-width, None))
+            )
+            logits, real = model.target_logits(inputs, targets), real[:, -width:]
+            losses = torch.nn.functional.cross_entropy(
+                logits, ids[:, -width:][real], reduction="none"
+            )
+            blank = logits.new_zeros(real.shape)
+            return blank.masked_scatter(real, -losses), blank, None
+
+    class Clock(transformers.TrainerCallback):
+        def on_step_begin(self, args, state, control, optimizer, **_):
+            spent = (time.process_time() - began) / seconds
+            control.should_training_stop = spent >= 1
+            for group in optimizer.param_groups:
+                group["lr"] = rate * min((state.global_step + 1) / 5, 1 - 0.9 * spent)
+
+    def value(completions, place, **_):
+        return [score.value for score in problem.judge([rows[n] for n in place], completions)]
+
+    options = trl.GRPOConfig(
+        folder,
+        num_generations=GROUP,
+        per_device_train_batch_size=GROUP * PROMPTS,
+        max_completion_length=generator.longest,
+        max_steps=10**6,
+        disable_dropout=True,
+        gradient_checkpointing=False,
+        bf16=False,
+        use_cpu=model.placement.device.type == "cpu",
+        save_strategy="no",
+        report_to=[],
+        disable_tqdm=True,
+    )
+    model.network.config.dropout_rate = 0.0
+    prompts = Dataset.from_list([{"prompt": row.prompt, "place": n} for n, row in enumerate(rows)])
+    tokenizer, began = generator.tokens.tokenizer, time.process_time()
+    with mock.patch("trl.trainer.grpo_trainer.add_fused_lm_head"):
+        trainer = Trainer(model.network, value, options, prompts, None, tokenizer)
+    trainer.remove_callback(transformers.PrinterCallback)
+    trainer.add_callback(Clock())
+    trainer.train()
+    model.save(Path(folder))
+    return trainer.state.global_step
+
+
+def evaluate(generator, problem, rows, temperature):
+    """Its greedy draft, then resampling for the corrector's rounds."""
+    settings = generator.settings
+    drafts = judged(problem, rows, drafts_for(rows, range(len(rows)), lambda: generator))
+    trajectories = [Trajectory.begin(row, own, 0) for row, own in zip(rows, drafts, strict=True)]
+    propose = resampling(generator, settings, temperature)
+    rounds = improve_by_value(trajectories, propose, "generator", problem)
+
+    def figures(attempts):
+        texts = [each.text for each in attempts]
+        values = [(str(n), each.score.value or 0.0) for n, each in enumerate(attempts)]
+        value, interval = mean_with_interval(values)
+        scores = {"value": value, "interval": interval, "examples": texts[:3]}
+        return scores | {"bleu": bleu(texts, [row.references for row in rows])} | (
+            problem.metrics(rows, texts)
+        )
+
+    return {
+        "temperature": temperature,
+        "draft": figures(drafts),
+        "resampling": figures([each.answer for each in trajectories]),
+        "calls_after_draft": sum(costs["generator_calls"] for costs in rounds),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--seconds", type=float, required=True, help="of CPU time, on all cores")
+    parser.add_argument("--rates", type=float, nargs="+", default=[1e-4], help="to choose among")
+    parser.add_argument("--json", action="store_true", help="the output is JSON either way")
+    given = parser.parse_args()
+    problem = selfcorrect.load(given.run).problem
+    settings, (training, validation) = problem.settings, training_and_validation(problem)
+    with tempfile.TemporaryDirectory() as scratch:
+        trials = []
+        for rate in given.rates:
+            folder, own = f"{scratch}/{rate}", build_generator(settings)
+            steps = tune(own, problem, training, given.seconds, rate, folder)
+            own = build_generator(settings.replace("generator", model=folder, revision=None))
+            found = max(
+                (evaluate(own, problem, validation, t) for t in settings.evaluation.temperatures),
+                key=lambda figures: figures["resampling"]["value"],
+            )
+            trials.append((own, {"rate": rate, "steps": steps, **found}))
+        best, chosen = max(trials, key=lambda trial: trial[1]["resampling"]["value"])
+        rows = read_split(settings.problem.test, problem)
+        test = {"rate": chosen["rate"], **evaluate(best, problem, rows, chosen["temperature"])}
+    print(json.dumps({"validation": [own for _, own in trials], "test": test}, indent=1))
+
+
+if __name__ == "__main__":
+    main()
