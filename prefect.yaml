@@ -30,3 +30,24 @@ deployments:
   - name: selfcorrect
     entrypoint: flows.evaluation.evaluate
     work_pool: *pool
+  - name: selfcorrect
+    entrypoint: flows.experiments.problems
+    work_pool: *pool
+  - name: selfcorrect
+    entrypoint: flows.experiments.gain
+    work_pool: *pool
+  - name: selfcorrect
+    entrypoint: flows.experiments.larger_generator
+    work_pool: *pool
+  - name: selfcorrect
+    entrypoint: flows.experiments.feedback
+    work_pool: *pool
+  - name: selfcorrect
+    entrypoint: flows.experiments.rounds
+    work_pool: *pool
+  - name: selfcorrect
+    entrypoint: flows.experiments.pairing
+    work_pool: *pool
+  - name: selfcorrect
+    entrypoint: flows.experiments.exploration
+    work_pool: *pool

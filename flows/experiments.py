@@ -96,7 +96,7 @@ def exploration(
     config: str, out: str, seeds: Seeds = None, overrides: Overrides = None, split: Split = "test"
 ) -> list[Line]:
     """Learning from the first pool alone."""
-    arms = [AS_SET, Arm("no exploration", ("loop.explore=none",))]
+    arms = [AS_SET, Arm("no exploration", ("loop.explore=none", "loop.recent="))]
     return _compare("exploration", arms, [config], out, seeds, overrides, split)
 
 

@@ -35,6 +35,7 @@ LATER = (
     "generator.finetune_select",
     "generator.finetune_in_pool",
     "loop.trims",
+    "loop.recent",
     "loop.improve_good",
     "evaluation.metrics",
     "evaluation.longer_generator",

@@ -147,14 +147,13 @@ def improve_unaided(
         ]
         corrections = corrector.correct(requests, decoding) if requests else []
         tally(corrections, "corrector", costs)
-        # Nothing would notice that a cut-off correction lost the end of the draft. And what could
-        # not even vote, as a program that fails, is no better than what could.
+        # Nothing would notice that a cut-off correction lost the end of the draft.
         news = [
             (each, made.text)
             for each, made in zip(live, corrections, strict=True)
             if made.text not in each.seen
             and not made.cut_off
-            and (problem.vote(made.text) is not None or problem.vote(each.current.text) is None)
+            and (problem.is_usable(made.text) or not problem.is_usable(each.current.text))
         ]
         for each, text in news:
             each.seen.append(text)

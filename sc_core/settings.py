@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from sc_core.patterns import MEMORY_SIZE
 from sc_core.records import Decoding
 
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -252,8 +253,10 @@ class LoopSettings(Section):
     """Corrections sampled for each of them."""
     explore_temperature: Positive = 0.8
     """The temperature of those samples."""
-    pairing: Literal["value", "any"] = "value"
-    """`any` is the ablation that pairs any two siblings, whatever their values."""
+    pairing: Literal["value", "lineage", "any"] = "value"
+    """`lineage` pairs a text only with what it was made from. `any` is an ablation: any two."""
+    recent: Count | None = None
+    """Pair only the texts of the latest so many iterations. It needs `explore = "fresh"`."""
     keep_share: Share = 0.1
     """Share of pairs that teach the corrector to leave a good text alone."""
     near_pairs: Natural = 0
@@ -334,7 +337,7 @@ class ComputeSettings(Section):
     """Further attempts of a task after a passing fault."""
     retry_seconds: Annotated[float, Field(ge=0)] = 5.0
     """The wait before the first of them; it doubles each time."""
-    sql_memory: Annotated[str, Field(pattern=r"^\d+ ?[MG]i?B$")] = "1GB"
+    sql_memory: Annotated[str, Field(pattern=MEMORY_SIZE)] = "1GB"
     """DuckDB's memory limit while pairing; past it, DuckDB spills to disk."""
     runner: Literal["local", "ray"] = "local"
     """Where generation and scoring shards run."""

@@ -181,6 +181,9 @@ def _conflicts(settings: Settings) -> list[str]:
             for kind, keys in OWN_KEYS.items()
             for key in keys
         },
+        'loop.recent: the latest texts hold no drafts unless loop.explore = "fresh". Set that.': (
+            settings.loop.recent and settings.loop.explore != "fresh"
+        ),
         "evaluation.longer_generator: this needs generator.finetune_steps.": (
             settings.evaluation.longer_generator and not generator.finetune_steps
         ),

@@ -2,13 +2,13 @@
 
 import csv
 import html
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import plotly.graph_objects as go
 
+from sc_core.grouping import grouped, means
 from sc_core.metrics.bootstrap import mean_with_interval
 from sc_core.stored import write_json
 from sc_tasks.experiments import Measured
@@ -19,9 +19,7 @@ Key = tuple[str, int]
 
 
 def tabulate(results: Sequence[Measured], by_round: bool) -> list[Line]:
-    arms: dict[tuple[str, str], list[Measured]] = defaultdict(list)
-    for result in results:
-        arms[result.trial.config, result.trial.arm.label].append(result)
+    arms = grouped(((own.trial.config, own.trial.arm.label), own) for own in results)
     lines = []
     for (config, label), own in arms.items():
         first = next(others for (name, _), others in arms.items() if name == config)
@@ -81,18 +79,12 @@ def _difference(
 
 
 def _by_prompt(seeds: list[Measured], key: Key) -> dict[str, float]:
-    values = defaultdict(list)
-    for prompt_id, value in (pair for seed in seeds for pair in seed.values[key]):
-        values[prompt_id].append(value)
-    return {prompt_id: sum(own) / len(own) for prompt_id, own in values.items()}
+    return means(pair for seed in seeds for pair in seed.values[key])
 
 
 def _plot(name: str, lines: list[Line], by_round: bool) -> go.Figure:
     several = len({line["config"] for line in lines}) > 1
-    traces = defaultdict(list)
-    for line in lines:
-        if line["value"] is not None:
-            traces[line["system"]].append(line)
+    traces = grouped((line["system"], line) for line in lines if line["value"] is not None)
     figure = go.Figure()
     for system, own in traces.items():
         values = [line["value"] for line in own]

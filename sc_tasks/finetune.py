@@ -85,15 +85,19 @@ def finetune(work: Work, out: Path) -> Stats:
         trainer.load_optimizer(resumed[0])
         done = resumed[1]["step"]
 
+    leader = record[1] if record else None
+
     def keep_if_best(step: int) -> None:
+        nonlocal leader
         by_value = settings.generator.finetune_select == "value"
-        value, kept = _mean_value(work, generator, held_out) if by_value else None, best.latest()
-        if kept and (value or 0.0) < _merit(kept[1])[0]:
+        value = _mean_value(work, generator, held_out) if by_value else None
+        if leader and (value or 0.0) < _merit(leader)[0]:
             return
         loss = trainer.mean_loss(validation) if validation else None
         state = {"value": value, "loss": loss, "step": step}
-        if kept is None or _merit(state) > _merit(kept[1]):
+        if leader is None or _merit(state) > _merit(leader):
             best.write(step, trainer.save_weights, state)
+            leader = state
 
     if work.paths("start") and not record:
         keep_if_best(0)

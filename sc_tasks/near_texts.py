@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
+from sc_core.grouping import grouped
 from sc_core.records import Score
 from sc_tasks import resident
 from sc_tasks.job import Work
@@ -14,10 +15,7 @@ LONGEST_TRIM = 2
 
 def cut_best(work: Work, hypotheses: list[Record]) -> Iterator[Record]:
     """A prompt's best texts, each with a small random fault."""
-    by_prompt: dict[str, list[Record]] = {}
-    for record in hypotheses:
-        if record["value"] is not None:
-            by_prompt.setdefault(record["prompt_id"], []).append(record)
+    by_prompt = grouped((own["prompt_id"], own) for own in hypotheses if own["value"] is not None)
     count, problem, rows = work.settings.loop.near_pairs, resident.problem(work), work.rows()
     for prompt_id, siblings in by_prompt.items():
         dice, top = random.Random(work.seed(prompt_id)), max(each["value"] for each in siblings)

@@ -1,8 +1,8 @@
 """Pair: draw an iteration's training pairs from the pool, and word their feedback."""
 
-from collections import defaultdict
 from pathlib import Path
 
+from sc_core.grouping import grouped
 from sc_core.records import prompt_text
 from sc_tasks import resident
 from sc_tasks.execution import Execution
@@ -15,7 +15,9 @@ from storage.tables import read_prompts, write_table
 
 
 def sample_pairs(execution: Execution, iteration: int, prompts: Prompts, pool: Pool) -> Input:
-    inputs = {"prompts": prompts["train"]} | {f"pool-{n}": files for n, files in enumerate(pool)}
+    first = -(execution.settings.loop.recent or 0)
+    inputs = {f"pool-{n}": files[first:] for n, files in enumerate(pool)}
+    inputs["prompts"] = prompts["train"]
     job = Job(PAIR, f"pair-{iteration:03d}", iteration, inputs)
     (unit,) = execution.do([job], f"Iteration {iteration}, pairing")
     return Input(unit, "examples.parquet")
@@ -27,9 +29,7 @@ def pair(work: Work, out: Path) -> Stats:
     shards = [work.paths(f"pool-{shard}") for shard in range(len(work.paths("prompts")))]
     with connect(compute.sql_memory, compute.threads, work.scratch) as database:
         sample = draw_pairs(database, shards, loop, work.iteration, problem.target)
-    by_prompt = defaultdict(list)
-    for drawn in sample.pairs:
-        by_prompt[drawn["prompt_id"]].append(drawn)
+    by_prompt = grouped((drawn["prompt_id"], drawn) for drawn in sample.pairs)
     for file in work.paths("prompts"):
         for prompt_id, row in read_prompts([file]).items():
             for drawn in by_prompt.get(prompt_id, ()):
@@ -57,6 +57,7 @@ DRAW = (
     "beta",
     "seed",
     "pairing",
+    "recent",
     "keep_share",
     "max_siblings",
     "improve_good",

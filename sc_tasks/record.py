@@ -24,7 +24,6 @@ def close_iteration(execution: Execution, iteration: int, figures: Figures) -> N
     if iteration <= manifest.finished:
         return
     values = {row["system"]: row["value"] for row in figures["systems"]}
-    manifest.target = figures["target"]
     manifest.validation.append(values["corrector"])
     run.flush()
     run.publish_best()

@@ -1,7 +1,6 @@
 """From trajectories to figures: every system by round, and the corrector against each rival."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sc_core.errors import SelfcorrectError
+from sc_core.grouping import grouped
 from sc_core.metrics.figures import Outcome, compare, describe_outcomes
 from sc_core.metrics.further import Further
 from sc_core.problems import Problem
@@ -130,9 +130,7 @@ def _table(work: Work, problem: Problem) -> Table:
 
 
 def _outcomes(records: list[dict[str, Any]], rows: dict[str, Row], number: int) -> list[Outcome]:
-    trajectories = defaultdict(list)
-    for record in records:
-        trajectories[record["prompt_id"], record["sample"]].append(record)
+    trajectories = grouped(((own["prompt_id"], own["sample"]), own) for own in records)
     outcomes = []
     for (prompt_id, _), steps in trajectories.items():
         draft, last = steps[0], steps[min(number, len(steps) - 1)]

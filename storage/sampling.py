@@ -16,6 +16,7 @@ from storage.database import Connection, attach, fetch
 
 #: Enough for DuckDB to use several cores on a block, in well under a gigabyte.
 BLOCK_ROWS = 1_000_000
+Shards = Sequence[Sequence[Path]]
 
 
 @dataclass(frozen=True)
@@ -27,16 +28,39 @@ class Sample:
 
 def draw_pairs(
     database: Connection,
-    shards: Sequence[Sequence[Path]],
+    shards: Shards,
     loop: LoopSettings,
     iteration: int,
     target: float | None,
 ) -> Sample:
     """`shards` groups the hypothesis files so that each prompt is in one group only."""
-    blocks, any_pair = list(_blocks(shards)), loop.pairing == "any"
     seed = derive_seed(loop.seed, "pair", iteration)
     database.create_function("similarity", similarities, ["VARCHAR"] * 2, "DOUBLE", type="arrow")  # type: ignore[call-overload]
     database.execute(query("pairing/setup"))
+    draw = _among_relatives if loop.pairing == "lineage" else _among_siblings
+    return draw(database, shards, loop, seed, target)
+
+
+def _among_relatives(
+    database: Connection, shards: Shards, loop: LoopSettings, seed: int, target: float | None
+) -> Sample:
+    attach(database, "hypotheses", [file for files in shards for file in files])
+    fetch(database, "pairing/lineage", target=target, ceiling=None if loop.improve_good else target)
+    (totals,) = fetch(database, "pairing/lineage_totals")
+    if not totals["improvable"]:
+        raise SelfcorrectError(
+            f'loop.pairing = "lineage": none of {totals["scored"]} texts is a near pair or an '
+            "improving correction. Raise loop.near_pairs, loop.trims or loop.explore_samples."
+        )
+    weights = {"alpha": loop.alpha, "beta": loop.beta, "keep_share": loop.keep_share}
+    draws = loop.steps * loop.batch_size
+    return Sample(fetch(database, "pairing/draw_lineage", seed=seed, draws=draws, **weights), totals)
+
+
+def _among_siblings(
+    database: Connection, shards: Shards, loop: LoopSettings, seed: int, target: float | None
+) -> Sample:
+    blocks, any_pair = list(_blocks(shards)), loop.pairing == "any"
     for block, files in enumerate(blocks):
         attach(database, "hypotheses", files)
         fetch(
@@ -70,7 +94,7 @@ def draw_pairs(
     return Sample(sorted(pairs, key=lambda pair: pair["draw"]), totals)
 
 
-def _blocks(shards: Sequence[Sequence[Path]]) -> Iterator[list[Path]]:
+def _blocks(shards: Shards) -> Iterator[list[Path]]:
     block: list[Path] = []
     rows = 0
     for files in shards:

@@ -1,6 +1,7 @@
 """CommonGen (Lin et al. 2020, MIT licence). Its test set is withheld, so dev is our test."""
 
 import logging
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -26,8 +27,23 @@ def prepare(folder: Path | None) -> Files:
     sizes = Counter(len(row["concepts"]) for row in test)
     count = min(VALIDATION_SETS, len(shuffled) // 5)
     validation, train = _take(shuffled, {size: count * n // len(test) for size, n in sizes.items()})
+    _withhold(train, {text for row in validation for text in row["references"]})
     subsets = {name: _take(train, quotas)[0] for name, quotas in SUBSETS.items()}
     return {"train": train, **subsets, "validation": validation, "test": test}
+
+
+def _withhold(train: Rows, held_out: set[str]) -> None:
+    """One sentence serves several concept sets, so it could stand on both sides."""
+    if count := sum(text in held_out for row in train for text in row["references"]):
+        log.warning("%d training references are also validation's, and are dropped.", count)
+    for row in train:
+        row["references"] = [text for text in row["references"] if text not in held_out]
+
+
+def _tidied(sentence: str) -> str:
+    """Many are captions, with no capital and with spaces before their marks."""
+    plain = re.sub(r" ([,.;:!?]|'s\b)", r"\1", " ".join(sentence.split())).rstrip(". ")
+    return plain[:1].upper() + plain[1:] + ("" if plain.endswith(("!", "?")) else ".")
 
 
 def _take(rows: Rows, quotas: dict[int, int]) -> tuple[Rows, Rows]:
@@ -44,7 +60,7 @@ def _training_references(folder: Path | None) -> dict[tuple[str, ...], list[str]
     # The authors host the training split outside version control, so this is a pinned copy.
     for line, sentence in aligned(["commongen/train_src.txt", "commongen/train_trg.txt"], folder):
         own = references.setdefault(tuple(sorted(line.split())), [])
-        if (plain := " ".join(sentence.split())) not in own:
+        if (plain := _tidied(sentence)) not in own:
             own.append(plain)
     return references
 

@@ -8,14 +8,15 @@ from sc_core.datasets import Files, Rows
 from sc_core.datasets.sources import aligned, archived, lines, reading
 from sc_core.digests import digest
 
-VALIDATION = 200
+VALIDATION, SMALL_TEST, PARAGRAPH_WORDS = 200, 1000, 90
 log = logging.getLogger("selfcorrect")
 
 
 def splitting(folder: Path | None) -> Files:
     """WikiSplit's million training rows are not at hand, so its other two parts stand in."""
     train = _wikisplit("validation", folder) + _wikisplit("tune", folder)
-    return _files(_rows(train), _rows(_wikisplit("test", folder)))
+    files = _files(_rows(train), _rows(_wikisplit("test", folder)))
+    return files | {"test-small": _shuffled(files["test"])[:SMALL_TEST]}
 
 
 def fusion(folder: Path | None) -> Files:
@@ -53,7 +54,19 @@ def grammar(folder: Path | None) -> Files:
 
     files = _files(corpus("jfleg/dev", "src"), corpus("jfleg/test", "src"), held_out=150)
     more = corpus("gmeg_wiki/dev", "source") + corpus("gmeg_wiki/test", "source")
-    return _apart(files | {"train": files["train"] + more})
+    files = _apart(files | {"train": files["train"] + more})
+    return files | {f"paragraphs-{split}": _paragraphs(rows) for split, rows in files.items()}
+
+
+def _paragraphs(rows: Rows) -> Rows:
+    """Sentences joined until they are long enough. The few at the end that are not are left."""
+    joined, own = [], list[list[str]]()
+    for row in rows:
+        own.append([row["draft"], *row["references"]])
+        if sum(len(texts[0].split()) for texts in own) >= PARAGRAPH_WORDS:
+            joined.append([" ".join(parts) for parts in zip(*own, strict=True)])
+            own = []
+    return _rows(joined)
 
 
 def post_editing(folder: Path | None) -> Files:
@@ -97,8 +110,12 @@ def _rows(aligned_texts: Iterable[Sequence[str]]) -> Rows:
 
 
 def _files(train: Rows, test: Rows, held_out: int = VALIDATION) -> Files:
-    shuffled = sorted(train, key=lambda row: digest(row["draft"]))
+    shuffled = _shuffled(train)
     return _apart({"train": shuffled[held_out:], "validation": shuffled[:held_out], "test": test})
+
+
+def _shuffled(rows: Rows) -> Rows:
+    return sorted(rows, key=lambda row: digest(row["draft"]))
 
 
 def _apart(files: Files) -> Files:

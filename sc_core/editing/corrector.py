@@ -28,7 +28,6 @@ from sc_core.records import Completion, Decoding, Example, Request
 from sc_core.settings import Settings
 
 STATE = "editor.json"
-BATCH_TOKENS = 4096
 #: How many edits branching forces, one after another, to find a text not yet seen.
 BRANCHES = 6
 Labels = TypeVar("Labels")
@@ -54,7 +53,7 @@ class EditCorrector(Corrector, Generic[Labels]):
     #: How many passes one correction makes at most, unless `inference.passes` says.
     passes = 1
     repairs_case = False
-    #: Scales the tokens of a learning pass. Padding costs less in small passes, all else in large.
+    #: Scales the tokens of a batch. Padding costs less in small ones, all else in large.
     pass_scale = 1.0
     weight_decay, betas = 0.0, (0.9, 0.999)
     #: The most tokens of a window, and of the context beside it.
@@ -261,7 +260,7 @@ class EditCorrector(Corrector, Generic[Labels]):
         drafts = [draft for own, _ in by_request for draft in own]
         lengths = [self._length(draft.text) + len(draft.context) + 2 for draft in drafts]
         with torch.inference_mode(), self.placement.autocast():
-            for batch in batches_by_length(lengths, BATCH_TOKENS):
+            for batch in batches_by_length(lengths, 2 * self.learner.pass_tokens):
                 refine(
                     [drafts[n] for n in batch],
                     self._pass,

@@ -4,8 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-UNSPACED = "\u0e00-\u0e7f\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
-_LETTER = rf"(?:[^\W{UNSPACED}]|[\u0300-\u036f\u0900-\u0963])"
+from sc_core import patterns
+
+#: With those scripts' marks and full-width forms, which take no spaces either.
+UNSPACED = f"{patterns.UNSPACED}\u3000-\u303f\uff00-\uffef"
+_LETTER = rf"(?:[^\W{UNSPACED}]|[{patterns.COMBINING}])"
 _TOKEN = re.compile(rf"(\s*)({_LETTER}+|\S)")
 SENTENCE_ENDS = frozenset(".!?。！？")
 

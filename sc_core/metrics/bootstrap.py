@@ -1,10 +1,11 @@
 """Percentile bootstrap intervals over prompts."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+
+from sc_core import grouping
 
 RESAMPLES = 2000
 Interval = list[float] | None
@@ -12,10 +13,7 @@ Interval = list[float] | None
 
 def mean_with_interval(values: Iterable[tuple[str, float]]) -> tuple[float | None, Interval]:
     """The mean and 95% interval of (prompt id, value). One prompt's samples move together."""
-    by_prompt = defaultdict(list)
-    for prompt_id, value in values:
-        by_prompt[prompt_id].append(value)
-    means = np.array([sum(samples) / len(samples) for samples in by_prompt.values()])
+    means = np.array(list(grouping.means(values).values()))
     if len(means) < 2:
         return (float(means[0]) if len(means) else None), None
     dice = np.random.default_rng(0)

@@ -138,6 +138,10 @@ class Problem(ABC):
         """The names of the metrics against references that an evaluation adds to BLEU."""
         return list(self.settings.evaluation.metrics)
 
+    def is_usable(self, text: str) -> bool:
+        """What can be told with no value. A correction may not make a usable text unusable."""
+        return self.vote(text) is not None
+
     def vote(self, text: str) -> str | None:
         """What must be equal for two samples to agree, when no value may choose. None abstains."""
         return " ".join(text.split())

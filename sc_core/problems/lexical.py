@@ -1,5 +1,6 @@
 """Write a text that holds given concepts or slots. The value is the share that it holds."""
 
+import random
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -7,6 +8,7 @@ from typing import Any
 
 from sc_core.problems.base import Problem, text_list
 from sc_core.problems.constraints import Constraint, concept, slots
+from sc_core.problems.omissions import omit
 from sc_core.problems.words import words
 from sc_core.records import Row, Score
 
@@ -56,6 +58,9 @@ class LexicalProblem(Problem):
     def pair_feedback(self, row: Row, worse: str, feedback: str | None, better: str) -> str | None:
         still_absent = missing(row, better)
         return _advice([name for name in missing(row, worse) if name not in still_absent])
+
+    def spoil(self, row: Row, text: str, dice: random.Random) -> str | None:
+        return omit(text, _constraints(row), dice) or super().spoil(row, text, dice)
 
     def rivals(self) -> dict[str, Callable[[Row, str], str]]:
         return {"append": _append_missing}

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import lemminflect
 
-# Scripts written without spaces are matched character by character.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963])"
+from sc_core.patterns import COMBINING, UNSPACED
+
+_LETTER = rf"(?:[^\W_{UNSPACED}]|[{COMBINING}])"
 _WORD = re.compile(rf"{_LETTER}+(?:'{_LETTER}+)*|[^\s_-]")
 _CLITIC = re.compile(r"(?<=\w)'(?:s|re|ve|ll|d|m)$")
 

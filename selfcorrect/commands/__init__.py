@@ -6,13 +6,15 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
 
+from sc_core.patterns import MEMORY_SIZE
+
 
 def whole_path(text: str) -> Path:
     return Path(text).expanduser().resolve()
 
 
 def memory_size(text: str) -> str:
-    if not re.fullmatch(r"\d+ ?[MG]i?B", text):
+    if not re.fullmatch(MEMORY_SIZE, text):
         raise ArgumentTypeError("write it as 500MB or 4GB")
     return text
 

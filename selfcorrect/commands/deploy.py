@@ -1,4 +1,4 @@
-"""Register the iterate, train and evaluate deployments on PREFECT_API_URL, and serve them."""
+"""Register every flow as a deployment on PREFECT_API_URL, and serve them."""
 
 import os
 from argparse import ArgumentParser, Namespace

@@ -187,3 +187,11 @@ def test_the_beam_finds_what_greedy_pointing_misses():
         [0, 2, 1, 3],
     ]
     assert plans.best_chain(logits * np.nan, [0, 1, 2, 3], 2) is None
+
+
+def test_an_unlisted_phrase_can_be_cut_to_its_listed_start():
+    tags, source = Tags([["."], [".", "she"]], True), words("Ann sang and danced")
+    target = tags.nearest(source, words("Ann sang well , . . danced"))
+    assert said(target) == "Ann sang danced"
+    target = tags.nearest(source, words("Ann sang . She then danced"))
+    assert said(tags.apply(source, tags.label(source, target))) == "Ann sang . she danced"

@@ -231,3 +231,24 @@ def test_bad_settings_are_explained(make_settings, changes, message):
 def test_a_model_that_is_no_encoder_is_refused(make, tiny):
     with pytest.raises(SelfcorrectError, match="BERT-like"):
         make("felix", changes={"corrector.model": tiny("seq2seq")})
+
+
+def test_pie_starts_out_copying(make):
+    assert corrected(make("pie"), PAIRS[0][0]) == [PAIRS[0][0]]
+
+
+def test_lasertagger_approximates_only_when_asked(make):
+    for approximate, name in ((False, "dropped_untaggable"), (True, "approximated")):
+        step = make("lasertagger", approximate=approximate).learn(
+            as_examples([("a cat", "a big small")]), 1.0, 0
+        )
+        assert step.counts[name] == 1
+
+
+def test_frozen_layers_stay_as_they_are(make):
+    corrector = make("lasertagger", frozen_layers=1)
+    body = corrector.network.encoder.body
+    before = {name: weight.clone() for name, weight in body.named_parameters()}
+    corrector.learn(as_examples(PAIRS), 1.0, 0)
+    moved = {name for name, weight in body.named_parameters() if not weight.equal(before[name])}
+    assert moved and all(".layer.1." in name for name in moved)

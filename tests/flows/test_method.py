@@ -126,6 +126,16 @@ def test_references_examples_near_pairs_and_fresh_drafts_join_the_pool(project):
     assert project.sql("SELECT count(feedback) AS n FROM pairs") == [{"n": 0}]
 
 
+def test_only_recent_texts_are_paired_if_so_set(project):
+    assert 'loop.explore = "fresh"' in project.train("loop.recent=1", fails=True).err
+    project.train("loop.recent=1", "loop.explore=fresh", "loop.explore_drafts=4", "loop.samples=2")
+    found = project.sql(
+        "SELECT DISTINCT pairs.iteration AS drawn, hypotheses.iteration AS made FROM pairs "
+        "JOIN hypotheses ON hypothesis_id IN (worse_id, better_id) ORDER BY ALL"
+    )
+    assert found == [{"drawn": 1, "made": 0}, {"drawn": 2, "made": 2}]
+
+
 def test_the_ablations_and_the_rivals_temperature(project):
     (project.folder / "cold.py").write_text(
         "from plugins import *\nclass Cold(Forgetful):\n"

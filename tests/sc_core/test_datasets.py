@@ -6,10 +6,14 @@ from collections import Counter
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
-from support.project import COMMONGEN, cli, needs_commongen
+from support.project import COMMONGEN, DATA, cli, needs_commongen, needs_data
 
 from sc_core.datasets import sources
 from sc_core.errors import SelfcorrectError
+
+
+def read(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 @needs_commongen
@@ -19,15 +23,29 @@ def test_commongen_splits_share_no_set_and_validation_has_the_tests_mix(tmp_path
         not in cli("data", "commongen", "--from", COMMONGEN, "--out", tmp_path).err
     )
     train, small, validation, test = (
-        [
-            frozenset(json.loads(line)["concepts"])
-            for line in (tmp_path / f"{name}.jsonl").read_text().splitlines()
-        ]
+        [frozenset(row["concepts"]) for row in read(tmp_path / f"{name}.jsonl")]
         for name in ("train", "train-small", "validation", "test")
     )
     assert (len(test), Counter(map(len, validation))) == (993, {3: 198, 4: 100, 5: 100})
     assert set(small) < set(train)
     assert not (set(train) & set(validation) or set(train + validation) & set(test))
+    learned, held_out = (
+        {text for row in read(tmp_path / f"{name}.jsonl") for text in row["references"]}
+        for name in ("train", "validation")
+    )
+    assert not learned & held_out
+    assert "A student receives her diploma during the ceremony." in learned
+
+
+@needs_data
+def test_paragraphs_are_long_and_made_of_their_own_splits_sentences(tmp_path):
+    cli("data", "grammar", "--from", DATA, "--out", tmp_path)
+    for split in ("train", "validation", "test"):
+        sentences, joined = (read(tmp_path / f"{kind}{split}.jsonl") for kind in ("", "paragraphs-"))
+        assert min(len(row["draft"].split()) for row in joined) >= 90
+        assert " ".join(row["references"][1] for row in sentences).startswith(
+            " ".join(row["references"][1] for row in joined)
+        )
 
 
 def test_a_download_is_checked_and_kept(tmp_path, monkeypatch):

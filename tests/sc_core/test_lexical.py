@@ -1,5 +1,6 @@
 import gzip
 import json
+import random
 
 import pyarrow as pa
 import pytest
@@ -89,3 +90,18 @@ def test_similarity_counts_words():
 def test_long_programs_that_differ_in_one_character_are_near(line):
     program = (line * 300)[:300]
     assert 0.95 < similarity(program, f"Z{program[1:]}") < 1
+
+
+def test_a_near_text_loses_a_whole_phrase(make_settings):
+    problem = build_problem(make_settings())
+    row = problem.read_row({"id": 1, "concepts": ["dog", "catch", "ball", "park"]})
+    text = "A dog catches a ball in the park at night."
+    made = {problem.spoil(row, text, random.Random(seed)) for seed in range(40)}
+    assert made == {
+        "A dog catches a ball.",
+        "a dog catches a ball",
+        "A dog catches a ball at night.",
+        "a dog catches a ball at night",
+    }
+    # With no such phrase, any span goes.
+    assert problem.spoil(row, "dog catch", random.Random(0)) in ("dog", "catch")

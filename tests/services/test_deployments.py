@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 from support.processes import answers, background, free_port, wait_for
-from support.project import COMMAND, ROOT, Project, cli, spawn
+from support.project import ROOT, Project, cli, spawn
 
 from flows.private_server import NO_TELEMETRY
 
@@ -67,13 +67,13 @@ def finished_iterations(project):
     return cli("status", project.run, "--json").json()["finished"]
 
 
-def test_one_deployment_run_per_iteration(api, tmp_path):
+def test_one_deployment_run_per_iteration(api, wheel, tmp_path):
     project = Project(tmp_path / "project")
     (project.folder / "flows").mkdir()
     for name in ("storage.py", "flows/__init__.py"):
         (project.folder / name).write_text("raise SystemExit('the wrong module')")
     with background(
-        [COMMAND, "deploy"], lambda output: "polling" in output, env=api.env, cwd=project.folder
+        [wheel[0], "deploy"], lambda output: "polling" in output, env=api.env, cwd=project.folder
     ):
         code, first = api.run("iterate/selfcorrect", run=project.run, config=project.config)
         assert (code, finished_iterations(project)) == (0, 1), api.state(first)
@@ -125,7 +125,7 @@ def test_prefect_yaml_runs_on_a_work_pool(api, tmp_path):
     shutil.copy(ROOT / "prefect.yaml", tmp_path)
     assert api.command("work-pool", "create", "selfcorrect", "--type", "process").returncode == 0
     deployed = api.command("--no-prompt", "deploy", "--all", cwd=tmp_path)
-    assert deployed.stdout.count("successfully created") == 3, deployed.stdout + deployed.stderr
+    assert deployed.stdout.count("successfully created") == 10, deployed.stdout + deployed.stderr
     worker, quick = (
         [PREFECT, "worker", "start", "--pool", "selfcorrect"],
         {"PREFECT_WORKER_QUERY_SECONDS": "2"},
@@ -133,3 +133,8 @@ def test_prefect_yaml_runs_on_a_work_pool(api, tmp_path):
     with background(worker, lambda output: "started" in output, env=api.env | quick, cwd=tmp_path):
         code, flow_run = api.run("iterate/selfcorrect", run=project.run, config=project.config)
         assert (code, finished_iterations(project)) == (0, 1), api.state(flow_run)
+        out, short = tmp_path / "out", '["loop.iterations=1"]'
+        code, flow_run = api.run(
+            "experiment-gain/selfcorrect", config=project.config, out=out, overrides=short
+        )
+        assert code == 0 and (out / "gain.csv").exists(), api.state(flow_run)

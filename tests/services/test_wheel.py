@@ -1,45 +1,40 @@
-"""The built wheel, away from the checkout."""
+"""The built wheel, and an install from git, away from the checkout."""
 
 import os
 import shutil
 import subprocess
-import sys
-import sysconfig
-import venv
 
 import pytest
 from support.project import ROOT
 
 pytestmark = pytest.mark.services
+SHIPPED = ("selfcorrect/", "flows/", "sc_tasks/", "storage/", "sql/", "sc_core/")
 
 
-def test_the_wheel_is_whole_and_works_beside_modules_of_the_same_names(tmp_path):
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
-    venv.create(tmp_path / "env")
-    python, (packages,) = tmp_path / "env/bin/python", tmp_path.glob("env/lib/*/site-packages")
-    subprocess.run(
-        [*pip, "--python", python, "install", "--no-deps", *tmp_path.glob("*.whl")], check=True
-    )
-    # Our dependencies, but not the link to the checkout: a .pth file's own .pth files are not read.
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    tracked = subprocess.run(["git", "ls-files"], cwd=ROOT, capture_output=True, text=True).stdout
-    shipped = ("selfcorrect/", "flows/", "sc_tasks/", "storage/", "sql/", "sc_core/")
-    assert [
-        n for n in tracked.split() if n.startswith(shipped) and not (packages / n).exists()
-    ] == []
-
-    home = shutil.copytree(ROOT / "examples" / "own_classes", tmp_path / "own")
+def run_beside_namesakes(program, home, *commands):
     (home / "flows").mkdir()
     for name in ("storage.py", "flows/__init__.py"):
         (home / name).write_text("raise SystemExit('the wrong module')")
     clean = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "PYTHON"))}
-    for command in (
-        "train shouting.toml --run run",
-        "audit run",
-        "report run",
-        "export run --out out",
-    ):
-        arguments = [python.with_name("selfcorrect"), *command.split()]
+    for command in commands:
+        arguments = [program, *command.split()]
         done = subprocess.run(arguments, cwd=home, env=clean, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_wheel_is_whole_and_works_beside_modules_of_the_same_names(wheel, tmp_path):
+    program, packages = wheel
+    tracked = subprocess.check_output(["git", "ls-files", *SHIPPED], cwd=ROOT, text=True).split()
+    assert tracked and [name for name in tracked if not (packages / name).exists()] == []
+    home = shutil.copytree(ROOT / "examples" / "own_classes", tmp_path / "own")
+    commands = "train shouting.toml --run run", "audit run", "report run", "export run --out out"
+    run_beside_namesakes(program, home, *commands)
+
+
+def test_a_short_demo_runs_from_a_git_url(install, tmp_path):
+    program, _ = install(f"git+{ROOT.as_uri()}")
+    short = ["loop.iterations=1", "loop.steps=2", "loop.samples=1", "inference.rounds=1"]
+    short += ["evaluation.temperatures=[0.8]", 'evaluation.fluency_model=""']
+    command = " --set ".join(["demo", *short])
+    assert "corrector, round 1" in run_beside_namesakes(program, tmp_path, command)

@@ -31,7 +31,9 @@ def draw(tmp_path):
         for prompt, text, value, *source in hypotheses:
             record = {"hypothesis_id": prompt + text, "prompt_id": prompt, "text": text}
             shards.setdefault(prompt, []).append(
-                record | {"value": Score(value).value, "source": [*source, "generator"][0]}
+                record
+                | {"value": Score(value).value, "source": [*source, "generator"][0]}
+                | {"parent_id": prompt + source[1] if source[1:] else None}
             )
         files = [
             [folder / write_table(folder, "hypotheses", records, name)]
@@ -133,3 +135,22 @@ def test_missing_values_pair_with_nothing(draw):
 def test_equal_values_stop_with_what_to_change(draw):
     with pytest.raises(SelfcorrectError, match=r"No pair exists.*loop\.samples"):
         draw([("p", "a", 0.5), ("p", "b", 0.5), ("q", "c", 1)])
+
+
+def test_lineage_pairs_a_text_with_its_better_children_and_a_cut_with_its_parent(draw):
+    family = [
+        ("p", "a b", 0.5),
+        ("p", "a b c", 1, "corrector", "a b"),
+        ("p", "x y z", 0.75, "corrector", "a b"),
+        ("p", "a", 0, "corrector", "a b"),
+        ("p", "v w", 1, "reference"),
+        ("p", "v", 0.5, "cut", "v w"),
+        ("p", "unscored", None, "corrector", "a b"),
+    ]
+    pairs = draw(family, pairing="lineage", alpha=2.0, beta=1.5, keep_share=0.2)
+    near = 1 / (1 + math.exp(-(2 * 0.25 + 1.5 * 2 / 3)))
+    shares = {("a b", "a b c"): 0.4 * near, ("a b", "x y z"): 0.4 * (1 - near), ("v", "v w"): 0.4}
+    assert_shares(pairs, shares | {("a b c", "a b c"): 0.1, ("v w", "v w"): 0.1})
+    assert pairs == draw(family, threads=1, pairing="lineage", alpha=2.0, beta=1.5, keep_share=0.2)
+    with pytest.raises(SelfcorrectError, match="near_pairs"):
+        draw(HAND, pairing="lineage")
