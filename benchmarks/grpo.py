@@ -104,8 +104,10 @@ def evaluate(generator, problem, rows, temperature):
         values = [(str(n), each.score.value or 0.0) for n, each in enumerate(attempts)]
         value, interval = mean_with_interval(values)
         scores = {"value": value, "interval": interval, "examples": texts[:3]}
-        return scores | {"bleu": bleu(texts, [row.references for row in rows])} | (
-            problem.metrics(rows, texts)
+        return (
+            scores
+            | {"bleu": bleu(texts, [row.references for row in rows])}
+            | (problem.metrics(rows, texts))
         )
 
     return {

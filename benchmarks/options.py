@@ -1,4 +1,4 @@
-"""Compare the loop's options on validation rows, each in a short fork of a finished run.
+"""Compare the loop's options on validation rows, each in a short fork of the CommonGen run.
 
     python benchmarks/options.py RUN OUT_DIR
 
@@ -14,7 +14,16 @@ from typing import Any
 
 import selfcorrect
 
+#: The paper's loop, whatever the run adds to it.
 COMMON = {
+    "problem.train": "../data/commongen/train-small.jsonl",
+    "generator.temperature": 0.8,
+    "corrector.learning_rate": 5e-4,
+    "loop.samples": 3,
+    "loop.alpha": 10.0,
+    "loop.beta": 10.0,
+    "loop.pairing": "value",
+    "loop.shard_size": 128,
     "loop.iterations": 1,
     "loop.steps": 60,
     "loop.references": False,
@@ -25,8 +34,6 @@ COMMON = {
 }
 OPTIONS = {
     "plain": {},
-    "both": {"loop.near_pairs": 1, "corrector.copy_weight": 0.3},
-    "near": {"loop.near_pairs": 1},
     "weighted": {"corrector.copy_weight": 0.3},
     "no-keep": {"loop.keep_share": 0.0},
 }

@@ -52,13 +52,17 @@ def many_prompts(home, count):
     lines = (" ".join(dice.choices(words, k=12)) for _ in range(count))
     (folder / "prompts.txt").write_text("\n".join(lines))
     settings = ["--set", "loop.samples=6", "--set", "loop.iterations=3"]
-    capped(f"{count} prompts", ["train", folder / "shouting.toml", "--run", folder / "run", *settings])
+    capped(
+        f"{count} prompts", ["train", folder / "shouting.toml", "--run", folder / "run", *settings]
+    )
 
 
 def limits(home, run):
     def correct(name, rows, refusal=None):
         file = home / "rows.jsonl"
-        file.write_text("".join(json.dumps({"concepts": ["dog", "猫"]} | row) + "\n" for row in rows))
+        file.write_text(
+            "".join(json.dumps({"concepts": ["dog", "猫"]} | row) + "\n" for row in rows)
+        )
         capped(name, ["correct", run, file], refusal)
 
     def nested(depth):

@@ -144,9 +144,11 @@ def _edit_faults(settings: Settings) -> list[str]:
     if own.kind not in OPTIONS:
         unread = [key for key in EDIT_KEYS if ":" not in own.kind and settings.is_changed(key)]
         return [f"{key}: only an edit model reads this. Remove it." for key in unread]
-    faults = ["corrector.lora_rank: an edit model is trained in full. Remove it."] * bool(
-        own.lora_rank
-    )
+    faults = [
+        f"corrector.{key}: only a seq2seq or causal corrector reads this. Remove it."
+        for key in ("lora_rank", "copy_weight", "max_lossy_share")
+        if settings.is_changed(f"corrector.{key}")
+    ]
     if own.model and not EDIT_DEFAULTS[own.kind]["model"]:
         faults.append(f"corrector.model: {own.kind} is trained from nothing. Remove this key.")
     try:

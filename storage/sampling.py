@@ -54,7 +54,9 @@ def _among_relatives(
         )
     weights = {"alpha": loop.alpha, "beta": loop.beta, "keep_share": loop.keep_share}
     draws = loop.steps * loop.batch_size
-    return Sample(fetch(database, "pairing/draw_lineage", seed=seed, draws=draws, **weights), totals)
+    return Sample(
+        fetch(database, "pairing/draw_lineage", seed=seed, draws=draws, **weights), totals
+    )
 
 
 def _among_siblings(

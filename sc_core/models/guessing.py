@@ -5,7 +5,8 @@ from collections import defaultdict
 from sc_core.models.language_model import Ids
 
 #: A pass costs about as much as this many more tokens in it: reading the weights is the fixed part.
-PASS_COST = {"cpu": 20, "mps": 64, "cuda": 256}
+#: The first is measured on flan-t5-small, and the others are guesses.
+PASS_COST = {"cpu": 16, "mps": 64, "cuda": 256}
 #: The chance that a guess's first token is right, by how many tokens before it match the draft.
 #: Each weighs as two guesses, and gives way to how the row's own guesses turn out.
 FIRST_CHANCE = (0.15, 0.5, 0.7, 0.85)

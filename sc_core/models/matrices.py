@@ -1,7 +1,7 @@
 """Linear layers for decoding on a CPU, where reading the weights is most of the time.
 
-A few rows go through a matrix two to three times as fast if it is stored in narrow blocks, and layers
-that read the same states are one product.
+A few rows go through a matrix two to three times as fast if it is stored in narrow blocks.
+Layers that read the same states are one product.
 """
 
 from typing import Any

@@ -141,7 +141,9 @@ class PackedT5:
             gate, inner = self._linear(normed, dense.wi_0, dense.wi_1)
             # gelu_new is the same function, in several kernels.
             fused = self.config.dense_act_fn == "gelu_new"
-            inner = inner * (functional.gelu(gate, approximate="tanh") if fused else dense.act(gate))
+            inner = inner * (
+                functional.gelu(gate, approximate="tanh") if fused else dense.act(gate)
+            )
         else:
             inner = dense.act(self._linear(normed, dense.wi)[0])
         return self._drop(self._linear(self._drop(inner), dense.wo)[0])

@@ -42,7 +42,7 @@ def omit(text: str, constraints: Sequence[Constraint], dice: random.Random) -> s
 
 
 def _phrases(tokens: list[str]) -> Iterator[tuple[int, int]]:
-    """From one link or participle to a later one or to the end; and a word that modifies another."""
+    """From one link or participle to a later one or the end; and a word that modifies another."""
     last = len(tokens) - (tokens[-1:] == ["."])
     edges = [
         place

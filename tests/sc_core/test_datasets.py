@@ -41,7 +41,9 @@ def test_commongen_splits_share_no_set_and_validation_has_the_tests_mix(tmp_path
 def test_paragraphs_are_long_and_made_of_their_own_splits_sentences(tmp_path):
     cli("data", "grammar", "--from", DATA, "--out", tmp_path)
     for split in ("train", "validation", "test"):
-        sentences, joined = (read(tmp_path / f"{kind}{split}.jsonl") for kind in ("", "paragraphs-"))
+        sentences, joined = (
+            read(tmp_path / f"{kind}{split}.jsonl") for kind in ("", "paragraphs-")
+        )
         assert min(len(row["draft"].split()) for row in joined) >= 90
         assert " ".join(row["references"][1] for row in sentences).startswith(
             " ".join(row["references"][1] for row in joined)

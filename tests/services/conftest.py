@@ -11,7 +11,7 @@ PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 @pytest.fixture(scope="session")
 def install(tmp_path_factory):
-    """Installs a requirement in a new environment. Returns its command, and its packages' folder."""
+    """Installs a requirement in a new environment. Returns its command and site-packages."""
 
     def into_new_environment(requirement):
         home = tmp_path_factory.mktemp("environment")
