@@ -36,7 +36,7 @@ def stock(work, as_ours):
         disable_tqdm=True,
         train_sampling_strategy="sequential",
         use_cpu=model.placement.device.type == "cpu",
-        bf16=model.placement.bfloat16,
+        bf16=model.placement.bfloat16 or model.placement.learns_in_bfloat16,
     )
     rows = [{"input_ids": pair.input, "labels": pair.target} for pair in work.pairs]
     collator = transformers.DataCollatorForSeq2Seq(model.tokens.tokenizer)

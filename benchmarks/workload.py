@@ -16,6 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import sc_core  # noqa: F401  # Before torch, so that CTranslate2 has its own threads.
+
+# isort: split
 import torch
 import transformers
 

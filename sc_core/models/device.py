@@ -1,10 +1,11 @@
 """Choosing where, and in what precision, a model runs."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sc_core.errors import SelfcorrectError, describe
 
@@ -13,9 +14,19 @@ from sc_core.errors import SelfcorrectError, describe
 class Placement:
     device: torch.device
     bfloat16: bool = False
+    #: Only where gradients are taken, so that decoding stays exact.
+    learns_in_bfloat16: bool = False
 
-    def autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.device.type, torch.bfloat16) if self.bfloat16 else nullcontext()
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        learning = torch.is_grad_enabled()
+        with ExitStack() as stack:
+            if self.bfloat16 or (learning and self.learns_in_bfloat16):
+                stack.enter_context(torch.autocast(self.device.type, torch.bfloat16))
+                if learning and self.device.type == "cpu":
+                    # The fused kernel's backward pass in bfloat16 would be a third of a step.
+                    stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+            yield
 
 
 def choose_placement(
@@ -35,11 +46,14 @@ def choose_placement(
             ) from error
     chosen = torch.device(device)
     if precision == "auto":
-        return Placement(chosen, _has_native_bfloat16(chosen))
+        native = _has_native_bfloat16(chosen)
+        return Placement(chosen, native and chosen.type != "cpu", native)
     return Placement(chosen, precision == "bfloat16")
 
 
 def _has_native_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    if device.type == "cpu":
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return device.type == "mps" and torch.backends.mps.is_macos_or_newer(14, 0)

@@ -1,6 +1,7 @@
 """What is missing from an installation gets one line, and what is cached needs no network."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from support.project import Project, spawn
+from support.project import ROOT, Project, spawn
 
 from sc_core.errors import SelfcorrectError
 
@@ -74,3 +75,14 @@ def test_ray_without_its_extra_names_it(prefect, make_settings, monkeypatch):
     monkeypatch.setitem(sys.modules, "prefect_ray", None)
     with pytest.raises(SelfcorrectError, match=r"pip install '\.\[ray\]'"):
         RayRunner(make_settings().compute, None)
+
+
+def test_prefect_knows_every_variable_that_we_set():
+    """It ignores a name that it does not know, and telemetry would then be on."""
+    from prefect.settings import Settings
+    from prefect.settings.legacy import _get_valid_setting_names
+
+    sources = (file.read_text() for file in ROOT.glob("[fs]*/**/*.py"))
+    named = {name for text in sources for name in re.findall(r"PREFECT_\w+", text)}
+    assert len(named) > 10
+    assert named - _get_valid_setting_names(Settings) == {"PREFECT_LOGGING"}  # That is a prefix.

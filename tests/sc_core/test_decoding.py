@@ -129,7 +129,7 @@ def test_sampling_has_the_distribution_worked_by_hand(options, expected):
 
 @pytest.mark.parametrize("kind", ["causal", "seq2seq", "bart", "sliding"])
 def test_branching_finds_the_likeliest_new_prefix(tiny, kind):
-    model = LanguageModel(Path(tiny(kind)), choose_placement("cpu"))
+    model = LanguageModel(Path(tiny(kind)), choose_placement("cpu", "float32"))
     source = model.tokens.encode("cat dog")
     seen = [[*decode(model, [Start(source)], Decoding(), 3)[0].ids, 0]]
     for _ in range(3):

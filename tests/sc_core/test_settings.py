@@ -67,3 +67,11 @@ def test_the_fingerprint_follows_imports_and_dependencies(tmp_path, make_setting
     assert Fingerprint(make_settings(own)).of(["problem.*"]) == before
     (tmp_path / edited).write_text("x = 22")
     assert Fingerprint(make_settings(own)).of(["problem.*"]) != before
+
+
+@pytest.mark.parametrize("key", ["lora_rank", "copy_weight", "max_lossy_share"])
+def test_a_setting_that_an_edit_model_would_ignore_is_refused(make_settings, key):
+    value = 4 if key == "lora_rank" else 0.5
+    make_settings({f"corrector.{key}": value})
+    with pytest.raises(SelfcorrectError, match=f"corrector.{key}: only a seq2seq"):
+        make_settings({"corrector.kind": "editnts", f"corrector.{key}": value})
