@@ -169,7 +169,7 @@ def _guided(
         stepper = start_stepper(model, inputs)
         for text, opening in zip(texts, stepper.openings, strict=True):
             text.unread = opening
-    live = texts
+    live, stepper.largest_only = texts, decoding.mode != "sample"
     while alive := [row for row, text in enumerate(live) if text.is_live]:
         stepper.keep(alive)
         live = [live[row] for row in alive]

@@ -18,6 +18,8 @@ from sc_core.models.t5 import PackedT5
 class Stepper(ABC):
     #: By row: what it must be fed first, for the logits of its first token.
     openings: list[Ids]
+    #: Once set, only the largest of each place's logits need be right.
+    largest_only = False
 
     @property
     @abstractmethod
@@ -90,7 +92,7 @@ class _T5(Stepper):
                     for n in range(end - count, end)
                 ]
             ]
-        return self.network.logits(states)
+        return self.network.logits(states, self.largest_only)
 
     def rewind(self, counts: Sequence[int]) -> None:
         self.lengths = [length - count for length, count in zip(self.lengths, counts, strict=True)]

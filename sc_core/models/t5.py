@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from sc_core.models.matrices import Matrices
 from sc_core.models.packing import Packing
+from sc_core.models.screening import Screen
 
 Rows = Sequence[Sequence[int]]
 #: Takes a layer's number and its new keys and values, packed. Gives all that it may attend to.
@@ -37,7 +38,7 @@ class Source:
 class PackedT5:
     def __init__(self, network: Any) -> None:
         self.network, self.config, self.heads = network, network.config, network.config.num_heads
-        self._linear = Matrices()
+        self._linear, self._screen = Matrices(), Screen()
 
     def encode(self, rows: Rows) -> Source:
         stack = self.network.encoder
@@ -82,10 +83,11 @@ class PackedT5:
     def embed_targets(self, rows: Rows) -> tuple[Tensor, Packing]:
         return self._embed(self.network.decoder, rows)
 
-    def logits(self, states: Tensor) -> Tensor:
+    def logits(self, states: Tensor, largest_only: bool = False) -> Tensor:
         states = self._drop(_norm(self.network.decoder.final_layer_norm, states))
-        scale = self.config.d_model**-0.5 if self.config.scale_decoder_outputs else 1
-        return self._linear(states * scale, self.network.lm_head)[0]
+        states = states * (self.config.d_model**-0.5 if self.config.scale_decoder_outputs else 1)
+        screened = self._screen(states, self.network.lm_head) if largest_only else None
+        return self._linear(states, self.network.lm_head)[0] if screened is None else screened
 
     def teacher_forced(self, inputs: Rows, targets: Rows) -> Tensor:
         """The logits after every token of `targets`, the rows one after another."""
