@@ -86,4 +86,8 @@ def _read_shots(settings: Settings, name: str) -> list[Shot]:
                 f"{where}: a critic's example needs `question`, `program` and `feedback`."
             )
         shots.append((str(question), str(solution or ""), str(program), str(feedback)))
+    if not shots:
+        raise SelfcorrectError(
+            f"{settings.path(name)} has no rows. Add some, or remove problem.critic.examples."
+        )
     return shots

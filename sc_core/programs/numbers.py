@@ -9,6 +9,8 @@ _NUMBER = re.compile(
     r"(?P<minus>(?<![\w)])-)?[$€£]?"
     rf"(?:(?:(?P<whole>\d+) )?(?P<top>\d+) ?/ ?(?P<bottom>\d+)(?!\.?\d)|(?P<plain>{_DECIMAL}))"
 )
+#: Excel's `#DIV/0!` and LibreOffice's `Err:502` hold a number.
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z]+/0!|\bErr: ?\d+")
 
 
 def numbers_in(text: str) -> list[float]:
@@ -28,6 +30,7 @@ def numbers_in(text: str) -> list[float]:
 def read_answer(cell: object) -> float:
     """A gold answer: one number, or a worked solution that ends in `#### number`."""
     is_plain = isinstance(cell, str | int | float) and not isinstance(cell, bool)
+    is_plain = is_plain and not _SPREADSHEET_ERROR.search(str(cell))
     found = numbers_in(str(cell).rpartition("####")[2]) if is_plain else []
     if len(found) != 1:
         raise ValueError(f"`answer` must be one number, such as 12,500 or 3/4, not {cell!r:.60}")

@@ -212,6 +212,9 @@ def test_word_vectors_are_read_and_a_wrong_width_is_named(make, tmp_path):
     assert corrector.network.words.weight[corrector.ids("cat")].tolist() == [[3, 4]]
     with pytest.raises(SelfcorrectError, match=r"glove.txt, line 1.*word_width"):
         make("editnts", glove="glove.txt")
+    (tmp_path / "glove.txt").write_text("cat\t3\t4\n")
+    with pytest.raises(SelfcorrectError, match="none of the training words"):
+        make("editnts", glove="glove.txt", word_width=2)
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,9 @@ def test_answers_are_read_as_people_write_them(written, number):
     assert read_answer(written) == number
 
 
-@pytest.mark.parametrize("written", ["", "many", "3 or 4", "1,2", "1/0", True, [3], float("nan")])
+@pytest.mark.parametrize(
+    "written", ["", "many", "3 or 4", "1,2", "1/0", "#DIV/0!", "Err:502", True, [3], float("nan")]
+)
 def test_what_is_not_one_number_is_refused(written):
     with pytest.raises(ValueError, match="one number"):
         read_answer(written)

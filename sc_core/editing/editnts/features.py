@@ -32,6 +32,11 @@ def read_glove(path: Path, ids: Mapping[str, int], width: int) -> dict[int, list
                     "Set corrector.options.word_width to the vectors' width."
                 )
             vectors[ids[word]] = vector
+    if not vectors:
+        raise SelfcorrectError(
+            f"{path} has a vector for none of the training words. Name a UTF-8 file whose lines "
+            "are a word and its numbers, with spaces between."
+        )
     return vectors
 
 
