@@ -11,6 +11,7 @@ from rapidfuzz.distance import LCSseq
 from sc_core.editing.corrector import Inexpressible
 from sc_core.editing.editnts import programs
 from sc_core.editing.felix import plans
+from sc_core.editing.felix.plans import with_word_starts
 from sc_core.editing.lasertagger.tags import Tags, added_phrases, commonest_phrases
 from sc_core.editing.levenshtein.expert import expert
 from sc_core.editing.pie import edits as pie
@@ -195,3 +196,18 @@ def test_an_unlisted_phrase_can_be_cut_to_its_listed_start():
     assert said(target) == "Ann sang danced"
     target = tags.nearest(source, words("Ann sang . She then danced"))
     assert said(tags.apply(source, tags.label(source, target))) == "Ann sang . she danced"
+
+
+@pytest.mark.parametrize(
+    ("kept", "masks", "chain"),
+    [
+        ([0, 1, 4, 5], [0] * 6, [0, 1, 2, 3, 4, 5]),
+        ([0, 3, 5], [0] * 6, [0, 2, 3, 5]),
+        ([0, 1, 4, 5], [0, 1, 0, 0, 0, 0], [0, 1, 4, 5]),
+        ([0, 1, 2, 4, 5], [0] * 6, [0, 1, 2, 4, 5]),
+        ([0, 1, 5], [0] * 6, [0, 1, 5]),
+    ],
+)
+def test_felix_glues_no_word_end_to_another_word(kept, masks, chain):
+    source = [Token("more"), Token("wre"), Token("st", True), Token("lers", True)]
+    assert with_word_starts(kept, masks, source) == chain

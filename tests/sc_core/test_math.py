@@ -140,6 +140,18 @@ def test_only_a_critic_without_the_solution_advises_plain_inference(math, server
     assert problem.advise([row] * 3, texts) == ["", "" if sees_solution else "Add.", feedback[2]]
 
 
+def test_a_critic_takes_examples_from_a_file_that_has_some(math, server, tmp_path):
+    critic = {"model": "m", "base_url": server.url, "examples": "shots.csv"}
+    (file := tmp_path / "shots.csv").write_text("question,program,feedback\n")
+    with pytest.raises(SelfcorrectError, match=r"shots.csv has no rows"):
+        problem, row = math(critic=critic)
+        problem.advise([row], ["print(5)"])
+    file.write_text("question,program,feedback\nTwo and two?,print(5),One too many.\n")
+    problem, row = math(critic=critic)
+    problem.advise([row], ["print(5)"])
+    assert "Program: print(5)\nFeedback: One too many." in asked(server.requests[0])
+
+
 def test_a_key_of_another_problem_is_refused(make_settings):
     with pytest.raises(SelfcorrectError, match=r'problem.program_seconds: only kind = "math"'):
         make_settings({"problem.program_seconds": 2})

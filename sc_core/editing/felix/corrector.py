@@ -10,7 +10,14 @@ import torch
 
 from sc_core.editing.corrector import Inexpressible, Lesson
 from sc_core.editing.felix.network import Filler, Network, Pointer
-from sc_core.editing.felix.plans import MASK, Plan, best_chain, link, link_in_order
+from sc_core.editing.felix.plans import (
+    MASK,
+    Plan,
+    best_chain,
+    link,
+    link_in_order,
+    with_word_starts,
+)
 from sc_core.editing.layers import IGNORED, mean_cross_entropy, padded, within
 from sc_core.editing.options import FelixOptions
 from sc_core.editing.refining import Draft
@@ -126,14 +133,15 @@ class Felix(TaggingCorrector[Gold]):
         )
         plans = []
         for number, tags in enumerate(rows):
-            chain: list[int] | None = [place for place, tag in enumerate(tags) if tag < self.delete]
-            if chain and pointers is not None:
-                chain = best_chain(pointers[number], chain, self.options.beams)
             wished = [tag % self.delete * (self.gap if self.infills else 1) for tag in tags]
             masks = [
                 n if total <= MOST_MASKS else 0
                 for n, total in zip(wished, accumulate(wished), strict=True)
             ]
+            kept = [place for place, tag in enumerate(tags) if tag < self.delete]
+            kept = with_word_starts(kept, masks, sources[number])
+            beams = self.options.beams
+            chain = kept if pointers is None else best_chain(pointers[number], kept, beams)
             usable = chain and not fine[number] and self._fits(Plan(chain, masks))
             plans.append(
                 Plan(chain, masks)

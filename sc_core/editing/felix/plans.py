@@ -49,6 +49,18 @@ class Plan:
         return [token for token in tokens if token]
 
 
+def with_word_starts(kept: list[int], masks: list[int], source: Sequence[Token]) -> list[int]:
+    """Also keep the start of a word whose end would otherwise be glued to the word before."""
+    chain = kept[:1]
+    for before, place in pairwise(kept):
+        first = place
+        while before < first <= len(source) and source[first - 1].joined:
+            first -= 1
+        orphaned = before < first and not any(masks[before:place])
+        chain += range(first if orphaned else place, place + 1)
+    return chain
+
+
 def link(
     source: Sequence[Hashable], target: Sequence[Hashable]
 ) -> tuple[list[int], dict[int, list[int]]]:
