@@ -6,6 +6,8 @@ This is the only package that users import. Its names load on first use, so impo
 import importlib
 from typing import TYPE_CHECKING, Any
 
+import sc_core  # noqa: F401  # It loads CTranslate2, which should come before torch.
+
 if TYPE_CHECKING:
     from sc_core.correctors.base import Corrector, Step
     from sc_core.errors import PassingFault, SelfcorrectError

@@ -18,7 +18,7 @@ MOST_NUMBERS = 1 << 28
 class Matrices:
     def __init__(self) -> None:
         is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-        self._available = is_x86 and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+        self._available = is_x86 and torch.backends.mkldnn.is_available()
         #: By layers: the versions of their weights, and the matrix made from those.
         self._held: dict[tuple[Any, ...], tuple[list[int], Tensor]] = {}
 
