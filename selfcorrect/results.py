@@ -120,6 +120,7 @@ def caveats(figures: Figures) -> list[str]:
         lines.append("The value did not steer these rounds, so resampling is a majority vote.")
     if any(row["oracle"] for row in figures["systems"]):
         lines.append("Oracle rows used the gold answer to stop and choose; no application can.")
+    lines += _disagreements(figures)
     if figures["split"] == "validation":
         lines.append("These rows also chose the checkpoint and the rivals' temperatures.")
     if shared := figures["shared_with_training"]:
@@ -132,6 +133,16 @@ def caveats(figures: Figures) -> list[str]:
         }
         lines += [f"{system}: {count} {what}." for what, count in counts.items() if count]
     return lines
+
+
+def _disagreements(figures: Figures) -> list[str]:
+    return [
+        f"The value and {name} disagree on {each['system']} against {each['rival']}. "
+        "Read some outputs before you trust either."
+        for each in figures["comparisons"]
+        for name, own in each.get("metrics", {}).items()
+        if {each["verdict"], own.get("verdict")} == {"ahead", "behind"}
+    ]
 
 
 def print_evaluation(figures: Figures) -> None:

@@ -10,6 +10,7 @@ from support.models import WORDS
 from support.project import Project, cli, final, write_rows
 
 import selfcorrect
+from selfcorrect.results import caveats
 from selfcorrect.server.app import create_app
 
 ROWS = [
@@ -36,6 +37,9 @@ def test_train_evaluate_export_and_serve(kind, tmp_path, tiny, prefect):
     assert [(c["rival"], c["metrics"]["ter"]["verdict"]) for c in figures["comparisons"]] == [
         ("draft", "ahead"), ("shorten", "ahead"),
     ]  # fmt: skip
+    assert "disagree" not in " ".join(caveats(figures))
+    figures["comparisons"][0]["verdict"] = "behind"
+    assert "The value and ter disagree on corrector against draft" in " ".join(caveats(figures))
 
     lines = cli("correct", project.run, test, "--explain").lines()
     assert all(line["value"] is None for line in lines) and "[-eat-]" in lines[0]["marked"]
