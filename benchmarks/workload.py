@@ -85,6 +85,7 @@ def arguments(description: str | None, rows: int) -> argparse.Namespace:
     parser.add_argument("--rows", type=int, default=rows)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--json", action="store_true")
     return parser.parse_args()
 
@@ -139,9 +140,8 @@ def _random(given: argparse.Namespace, folder: Path) -> Workload:
 
     starts = [Start(text(30, 50), draft=text(10, 20)) for _ in range(given.rows)]
     pairs = [Supervised(s.input, s.draft, [1.0] * len(s.draft)) for s in starts]
-    return Workload(
-        LanguageModel(folder, choose_placement(given.device)), folder, starts, pairs, 16
-    )
+    placement = choose_placement(given.device, threads=given.threads)
+    return Workload(LanguageModel(folder, placement), folder, starts, pairs, 16)
 
 
 def _from_run(given: argparse.Namespace, folder: Path) -> Workload:
@@ -149,7 +149,8 @@ def _from_run(given: argparse.Namespace, folder: Path) -> Workload:
     from sc_core.records import Decoding, Example, Request
     from storage.database import open_pool
 
-    loaded = selfcorrect.load(given.run, {"compute.device": given.device})
+    place = {"compute.device": given.device, "compute.threads": given.threads}
+    loaded = selfcorrect.load(given.run, place)
     corrector, target = loaded.corrector, loaded.problem.target
     corrector.export(folder)
     with open_pool(given.run) as pool:
