@@ -5,7 +5,7 @@ Samples differ between engines, so speed is in tokens, and agreement is checked 
 
 from dataclasses import replace
 
-from workload import Workload, arguments, interleaved, main
+from workload import Workload, interleaved, main, options
 
 from sc_core.models.decoding import Start, decode
 from sc_core.records import Decoding
@@ -62,4 +62,4 @@ def measure(work, given):
 
 
 if __name__ == "__main__":
-    main(measure, arguments(__doc__, rows=96))
+    main(measure, options(__doc__, rows=96).parse_args())

@@ -4,10 +4,14 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from statistics import mean
 
-from workload import arguments, interleaved, main
+from workload import interleaved, main, options
 
 from sc_core.models.decoding import decode
 from sc_core.records import Decoding
+
+
+def similarity(draft, correction):
+    return SequenceMatcher(None, draft, correction, False).ratio()
 
 
 def measure(work, given):
@@ -24,15 +28,18 @@ def measure(work, given):
             network, [start.input], prompt_lookup_num_tokens=10
         )[0],
     } | ({"ctranslate2": lambda start: direct([start.input])[0]} if direct else {})
-    seconds, outputs = interleaved(systems, work.starts, given.repeats)
-    edits = [(s.draft[:-1], ids) for s, ids in zip(work.starts, outputs["ours"], strict=True)]
+    starts = work.starts
+    if given.similarity:
+        starts = [s for s in starts if given.similarity <= similarity(s.draft[:-1], ours(s)) < 1]
+        if not starts:
+            raise SystemExit("No correction has so few edits. Lower --similarity, or raise --rows.")
+    seconds, outputs = interleaved(systems, starts, given.repeats)
+    edits = [(s.draft[:-1], ids) for s, ids in zip(starts, outputs["ours"], strict=True)]
     return {
         "drafts": len(edits),
         "draft_tokens": round(mean(len(draft) for draft, _ in edits), 1),
         "edited_share": round(mean(draft != ids for draft, ids in edits), 3),
-        "token_similarity": round(
-            mean(SequenceMatcher(None, *own, False).ratio() for own in edits), 3
-        ),
+        "token_similarity": round(mean(similarity(*own) for own in edits), 3),
         "milliseconds": {name: round(1000 * own / len(edits), 1) for name, own in seconds.items()},
         "same_as_ours": {
             name: sum(a == b for a, b in zip(own, outputs["ours"], strict=True))
@@ -42,4 +49,6 @@ def measure(work, given):
 
 
 if __name__ == "__main__":
-    main(measure, arguments(__doc__, rows=32))
+    parser = options(__doc__, rows=32)
+    parser.add_argument("--similarity", type=float, help="time only edits that keep this much")
+    main(measure, parser.parse_args())

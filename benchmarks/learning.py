@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import torch
 import transformers
-from workload import arguments, interleaved, main
+from workload import interleaved, main, options
 
 from sc_core.models.language_model import LanguageModel
 from sc_core.models.training import Trainer, freeze_embeddings
@@ -82,4 +82,4 @@ def measure(work, given):
 
 
 if __name__ == "__main__":
-    main(measure, arguments(__doc__, rows=64))
+    main(measure, options(__doc__, rows=64).parse_args())

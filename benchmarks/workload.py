@@ -79,7 +79,7 @@ class Workload:
         return call
 
 
-def arguments(description: str | None, rows: int) -> argparse.Namespace:
+def options(description: str | None, rows: int) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("run", nargs="?", type=Path, help="default: random weights")
     parser.add_argument("--rows", type=int, default=rows)
@@ -87,7 +87,7 @@ def arguments(description: str | None, rows: int) -> argparse.Namespace:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--json", action="store_true")
-    return parser.parse_args()
+    return parser
 
 
 def workload(given: argparse.Namespace, scratch: str) -> Workload:

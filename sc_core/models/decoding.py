@@ -13,7 +13,7 @@ import torch
 
 from sc_core.errors import SelfcorrectError
 from sc_core.models.branching import branch
-from sc_core.models.guessing import Guesser, least_chance
+from sc_core.models.guessing import Guesser, share_of_pass
 from sc_core.models.language_model import Ids, LanguageModel, batches_by_length
 from sc_core.models.stepper import start_stepper
 from sc_core.records import Decoding
@@ -174,8 +174,8 @@ def _guided(
         stepper.keep(alive)
         live = [live[row] for row in alive]
         # In a large batch a pass is cheap for each row, so only near-certain guesses pay.
-        least = least_chance(model.placement.device.type, len(live)) if stepper.can_rewind else 1
-        guesses = [t.guesser.guess(t.ids, least)[: limit - len(t.ids) - 1] for t in live]
+        fixed = share_of_pass(model.placement.device.type, len(live)) if stepper.can_rewind else 0
+        guesses = [t.guesser.guess(t.ids, fixed)[: limit - len(t.ids) - 1] for t in live]
         counts = [len(guess) + 1 for guess in guesses]
         logits = stepper.feed([t.unread + g for t, g in zip(live, guesses, strict=True)], counts)
         uniforms = [

@@ -20,18 +20,20 @@ class Guesser:
         self.places: dict[int, list[int]] = defaultdict(list)
         for place, token in enumerate(draft[:-1]):
             self.places[token].append(place + 1)
-        # As if it had seen a stretch of the draft copied: a longer draft is edited more sparsely.
-        self.right, self.wrong = 2 + len(draft) / 4, 1.0
+        # As if it had seen a stretch of the draft copied.
+        self.right, self.wrong = 16.0, 1.0
         self.matched, self.firsts = 0, [[2 * chance, 2.0] for chance in FIRST_CHANCE]
 
-    def guess(self, written: Ids, least_chance: float) -> Ids:
-        """The draft's next tokens, for as long as all of them are likely enough to be right."""
+    def guess(self, written: Ids, fixed_cost: float) -> Ids:
+        """The draft's next tokens: as many as make the pass write the most for its cost."""
         self.matched = self._find_place(written) if written else len(FIRST_CHANCE) - 1
         going_on = self.right / (self.right + self.wrong)
         hits, tries = self.firsts[self.matched]
         chance, end = hits / tries, self.place
+        expected, cost = 1.0, 1 + fixed_cost
         # The logits after the last guess give the draft's end token without its being fed.
-        while end < len(self.draft) - 1 and chance > least_chance:
+        while end < len(self.draft) - 1 and chance > expected / cost:
+            expected, cost = expected + chance, cost + 1
             end, chance = end + 1, chance * going_on
         return self.draft[self.place : end]
 
@@ -60,6 +62,6 @@ class Guesser:
         return matched(self.place)
 
 
-def least_chance(device: str, rows: int) -> float:
-    """A guessed token costs 1. If right, it saves that and its row's share of a pass."""
-    return 1 / (1 + PASS_COST.get(device, 64) / rows)
+def share_of_pass(device: str, rows: int) -> float:
+    """What a pass costs each row, beside 1 for each token that it is fed."""
+    return PASS_COST.get(device, 64) / rows

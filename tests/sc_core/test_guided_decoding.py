@@ -13,7 +13,7 @@ from sc_core.errors import SelfcorrectError
 from sc_core.models import decoding, matrices, stepper
 from sc_core.models.decoding import Start, choose_tokens, decode
 from sc_core.models.device import choose_placement
-from sc_core.models.guessing import Guesser, least_chance
+from sc_core.models.guessing import Guesser, share_of_pass
 from sc_core.models.language_model import LanguageModel
 from sc_core.models.training import Supervised, Trainer
 from sc_core.records import Decoding
@@ -89,8 +89,8 @@ def test_a_useless_draft_is_soon_given_up(load, passes):
 
 def test_a_large_batch_on_a_cpu_guesses_less():
     draft = list(range(20))
-    lengths = [len(Guesser(draft).guess([], least_chance("cpu", rows))) for rows in (1, 16, 512)]
-    assert lengths[0] == 19 > lengths[1] > lengths[2] == 0
+    lengths = [len(Guesser(draft).guess([], share_of_pass("cpu", rows))) for rows in (1, 16, 512)]
+    assert lengths[0] > lengths[1] > lengths[2] == 0
 
 
 def test_branching_goes_on_from_its_own_pass(load, passes):
@@ -190,3 +190,11 @@ def test_decoding_and_learning_need_only_torch_and_transformers():
     code = f"import sys; sys.modules.update(dict.fromkeys({others}))\n"
     code += "import sc_core.models.decoding, sc_core.models.training"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_guesses_shorten_where_edits_are_dense():
+    sparse, dense = Guesser(list(range(200))), Guesser(list(range(200)))
+    sparse.learn(40, 40)
+    for _ in range(10):
+        dense.learn(4, 20)
+    assert len(sparse.guess([39], 24)) > 2 * len(dense.guess([39], 24)) > 0
