@@ -90,7 +90,7 @@ def test_a_useless_draft_is_soon_given_up(load, passes):
 def test_a_large_batch_on_a_cpu_guesses_less():
     draft = list(range(20))
     lengths = [len(Guesser(draft).guess([], share_of_pass("cpu", rows))) for rows in (1, 16, 512)]
-    assert lengths[0] > lengths[1] > lengths[2] == 0
+    assert lengths[0] == 18 > lengths[1] > lengths[2] == 0
 
 
 def test_branching_goes_on_from_its_own_pass(load, passes):
