@@ -24,6 +24,7 @@ from sc_core.errors import SelfcorrectError, describe
 from sc_core.models.device import choose_placement
 from sc_core.models.language_model import batches_by_length
 from sc_core.models.learner import Learner
+from sc_core.models.matrices import Matrices
 from sc_core.records import Completion, Decoding, Example, Request
 from sc_core.settings import Settings
 
@@ -211,6 +212,7 @@ class EditCorrector(Corrector, Generic[Labels]):
         # As it will come back from its file.
         self._state = json.loads(json.dumps(state))
         self.network = self.build(self._state["vocabulary"]).to(self.device).eval()
+        Matrices().serve(self.network)
         self.realizer = Realizer(Style(**state["style"]), self.repairs_case)
         self.learner = Learner(
             self.network, own.learning_rate, own.dropout, self.weight_decay, self.betas

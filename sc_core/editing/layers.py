@@ -70,20 +70,22 @@ class Layer(nn.Module):
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2 + cross))
         self.dropout = nn.Dropout(dropout)
 
+    def remember(self, states: Tensor) -> KeysValues:
+        return self.own.remember(self.norms[0](states))
+
     def forward(
         self,
         states: Tensor,
         allowed: Tensor | None,
-        past: KeysValues | None = None,
+        memory: KeysValues | None = None,
         source: tuple[KeysValues, Tensor] | None = None,
         packing: Packing | None = None,
-    ) -> tuple[Tensor, KeysValues]:
-        """The new states, and the `past` for a next step. `source` is what `cross` remembered."""
+    ) -> Tensor:
+        """States attend to each other, or else to `memory`. `source` is what `cross` remembered."""
         normed = self.norms[0](states)
-        memory = self.own.remember(normed, packing)
-        if past:
-            memory = torch.cat([past[0], memory[0]], 2), torch.cat([past[1], memory[1]], 2)
+        memory = memory or self.own.remember(normed, packing)
         states = states + self.dropout(self.own(normed, memory, allowed, packing))
         if self.cross and source:
             states = states + self.dropout(self.cross(self.norms[2](states), *source, packing))
-        return states + self.dropout(self.feed(self.norms[1](states))), memory
+        result: Tensor = states + self.dropout(self.feed(self.norms[1](states)))
+        return result

@@ -4,6 +4,7 @@ oneDNN multiplies up to three times as fast by a matrix that it has laid out bef
 Layers that read the same states are one product.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,24 +17,45 @@ MOST_NUMBERS = 1 << 28
 
 
 class Matrices:
-    def __init__(self) -> None:
+    def __init__(self, bfloat16: bool = False) -> None:
+        """With `bfloat16`, only the products are rounded: attention would be slower in it."""
         is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
         self._available = is_x86 and torch.backends.mkldnn.is_available()
+        short = bfloat16 and self._available and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        self.dtype = torch.bfloat16 if short else torch.float32
         #: By layers: the versions of their weights, and the matrix made from those.
         self._held: dict[tuple[Any, ...], tuple[list[int], Tensor]] = {}
 
     def __call__(self, states: Tensor, *layers: Any) -> list[Tensor]:
         """What each layer makes of the states."""
-        plain = not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
-        usable = self._available and states.is_cpu and plain
-        if not usable or (matrix := self._laid_out(layers)) is None:
+        plain = all(type(layer) is nn.Linear and layer.bias is None for layer in layers)
+        if not plain or (made := self._product(states, layers, None)) is None:
             return [layer(states) for layer in layers]
-        made = torch.ops.mkldnn._linear_pointwise(states, matrix, None, "none", [], "")
         return list(made.split_with_sizes([layer.out_features for layer in layers], 1))
 
-    def _laid_out(self, layers: tuple[Any, ...]) -> Tensor | None:
-        if any(type(layer) is not nn.Linear or layer.bias is not None for layer in layers):
+    def serve(self, network: nn.Module) -> None:
+        """Take over the network's linear layers, for whenever it runs without gradients."""
+
+        def forward(layer: nn.Linear, states: Tensor) -> Tensor:
+            made = self._product(states, (layer,), layer.bias)
+            return nn.Linear.forward(layer, states) if made is None else made
+
+        for layer in network.modules():
+            if type(layer) is nn.Linear:
+                vars(layer)["forward"] = partial(forward, layer)
+
+    def _product(
+        self, states: Tensor, layers: tuple[Any, ...], bias: Tensor | None
+    ) -> Tensor | None:
+        plain = not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+        usable = self._available and states.is_cpu and plain and states.numel()
+        if not usable or (matrix := self._laid_out(layers)) is None:
             return None
+        states = states.to(self.dtype)
+        made: Tensor = torch.ops.mkldnn._linear_pointwise(states, matrix, bias, "none", [], "")
+        return made.float()
+
+    def _laid_out(self, layers: tuple[Any, ...]) -> Tensor | None:
         if layers[0].weight.is_inference():  # Such a weight keeps no version.
             return None
         versions = [layer.weight._version for layer in layers]
@@ -42,7 +64,7 @@ class Matrices:
         used = sum(matrix.numel() for _, matrix in self._held.values())
         if not held and used + sum(layer.weight.numel() for layer in layers) > MOST_NUMBERS:
             return None
-        whole = torch.cat([layer.weight for layer in layers])
+        whole = torch.cat([layer.weight for layer in layers]).to(self.dtype)
         matrix: Tensor = torch.ops.mkldnn._reorder_linear_weight(whole, USUAL_ROWS)
         self._held[layers] = versions, matrix
         return matrix

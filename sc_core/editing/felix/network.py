@@ -32,7 +32,7 @@ class Pointer(nn.Module):
         places = self.places.weight[:length].expand(len(states), -1, -1)
         queries = mixed = self.mix(torch.cat([states, self.tags(tags), places], -1))
         for _ in range(2):
-            queries, _ = self.layer(queries, real[:, None, None])
+            queries = self.layer(queries, real[:, None, None])
         scores: Tensor = (self.query(queries) @ self.key(mixed).transpose(1, 2)).float()
         if self.prior is not None:
             rank = kept.cumsum(1)

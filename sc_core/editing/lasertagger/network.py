@@ -7,8 +7,10 @@ from torch import Tensor, nn
 
 from sc_core.editing.choosing import Chooser
 from sc_core.editing.encoder import Encoder
-from sc_core.editing.layers import Layer
+from sc_core.editing.lasertagger.search import Choices, Prefix, beam_search
+from sc_core.editing.layers import Layer, padded
 from sc_core.editing.tagging import ErrorDetector
+from sc_core.models.decoding import choose_tokens
 
 HEADS, DROPOUT = 4, 0.1
 
@@ -45,37 +47,71 @@ class Autoregressive(nn.Module):
         length = states.shape[1]
         previous = nn.functional.pad(tags.clamp(min=0)[:, :-1], (1, 0), value=self.start)
         causal = torch.ones(length, length, dtype=torch.bool, device=states.device).tril()
-        mixed, _ = self.layer(self._inputs(previous, slice(length), states), causal)
+        mixed = self.layer(self.inputs(previous, slice(length), states), causal)
         logits: Tensor = self.head(mixed)
         return logits
 
     def decode(self, states: Tensor, firsts: Sequence[int], chooser: Chooser) -> list[int]:
-        """Beam search over one text's pieces. A word's later pieces repeat its tag."""
-        paths = torch.full((1, 1), self.start, device=states.device)
-        scores, past, starts = torch.zeros(1, device=states.device), None, set(firsts)
-        for place in range(firsts[-1] + 1):
-            own = states[None, place : place + 1].expand(len(paths), -1, -1)
-            mixed, past = self.layer(
-                self._inputs(paths[:, -1:], slice(place, place + 1), own), None, past
-            )
-            tags = paths[:, -1]
-            if place in starts and chooser.decoding.mode == "sample":
-                tags = torch.tensor(chooser.choose(self.head(mixed[:, 0])), device=states.device)
-            elif place in starts:
-                totals = scores[:, None] + chooser.adjusted(self.head(mixed[:, 0])).log()
-                # Branching takes the runners-up.
-                scores, best = totals.flatten().topk(
-                    min(self.beams + chooser.forced, totals.numel())
-                )
-                parents, tags = best // totals.shape[1], best % totals.shape[1]
-                paths, past = paths[parents], (past[0][parents], past[1][parents])
-            paths = torch.cat([paths, tags[:, None]], 1)
-        return list(paths[min(chooser.forced, len(paths) - 1), 1:][list(firsts)].tolist())
+        """Beam search over one text's words, or a sample. Branching takes the runners-up."""
+        samples = chooser.decoding.mode == "sample"
+        beams = 1 if samples else self.beams + chooser.forced
+        uniforms = [chooser.dice.random() for _ in firsts] if chooser.dice else []
+        scorer = _PrefixScorer(self, states, firsts)
 
-    def _inputs(self, previous: Tensor, places: slice, states: Tensor) -> Tensor:
+        def score(prefixes: list[Prefix]) -> list[Choices]:
+            chances = chooser.adjusted(scorer.logits(prefixes))
+            if samples:
+                own = [uniforms[len(prefix)] for prefix in prefixes]
+                return [[(0.0, t)] for t in choose_tokens(chances.log(), chooser.decoding, own)]
+            best, tags = chances.topk(min(beams, chances.shape[1]))
+            rows = zip(best.log().tolist(), tags.tolist(), strict=True)
+            return [list(zip(*row, strict=True)) for row in rows]
+
+        paths = beam_search(len(firsts), beams, score)
+        return list(paths[min(chooser.forced, len(paths) - 1)])
+
+    def inputs(self, previous: Tensor, places: slice | Tensor, states: Tensor) -> Tensor:
         history = self.tags(previous) + self.places.weight[places]
         projected: Tensor = self.project(torch.cat([history, states], -1))
         return projected
+
+
+class _PrefixScorer:
+    """With one layer, a piece's key and value depend on its place and the previous tag alone.
+
+    So all prefixes share one memory of such slots, and each attends to its own.
+    """
+
+    def __init__(self, decoder: Autoregressive, states: Tensor, firsts: Sequence[int]) -> None:
+        self.decoder, self.states, self.firsts = decoder, states, firsts
+        self.numbers = {(0, decoder.start): 0}
+        self.slots: dict[Prefix, list[int]] = {(): [0]}
+        self.inputs = states[:0]
+        self.memory = decoder.layer.remember(self.inputs[None])
+
+    def logits(self, prefixes: list[Prefix]) -> Tensor:
+        """Those of the word after each prefix."""
+        slots, layer = [self._slots(prefix) for prefix in prefixes], self.decoder.layer
+        if new := list(self.numbers)[len(self.inputs) :]:
+            places, previous = torch.tensor(new, device=self.states.device).T
+            inputs = self.decoder.inputs(previous, places, self.states[places])
+            self.inputs = torch.cat([self.inputs, inputs])
+            keys, values = zip(self.memory, layer.remember(inputs[None]), strict=True)
+            self.memory = torch.cat(keys, 2), torch.cat(values, 2)
+        seen = padded(slots, 0, self.states.device)
+        allowed = seen.new_zeros(len(slots), len(self.inputs), dtype=torch.bool)
+        asking = self.inputs[[own[-1] for own in slots]][None]
+        mixed = layer(asking, allowed.scatter_(1, seen, True), self.memory)
+        logits: Tensor = self.decoder.head(mixed[0])
+        return logits
+
+    def _slots(self, prefix: Prefix) -> list[int]:
+        """A word's later pieces repeat its tag."""
+        if prefix not in self.slots:
+            places = range(self.firsts[len(prefix) - 1] + 1, self.firsts[len(prefix)] + 1)
+            own = [self.numbers.setdefault((n, prefix[-1]), len(self.numbers)) for n in places]
+            self.slots[prefix] = self._slots(prefix[:-1]) + own
+        return self.slots[prefix]
 
 
 class Network(nn.Module):

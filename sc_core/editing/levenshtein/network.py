@@ -51,7 +51,7 @@ class Network(nn.Module):
         _, states, packing = self._embedded(rows)
         allowed = packing.real[:, None, None]
         for layer in self.encoder:
-            states, _ = layer(states, allowed, packing=packing)
+            states = layer(states, allowed, packing=packing)
         states = self.norms[0](states)
         return Source([layer.cross.remember(states, packing) for layer in self.decoder], allowed)
 
@@ -80,7 +80,7 @@ class Network(nn.Module):
         ids, states, packing = self._embedded(rows)
         allowed = packing.real[:, None, None]
         for layer, memory in zip(self.decoder[:layers], source.memories, strict=False):
-            states, _ = layer(states, allowed, None, (memory, source.allowed), packing)
+            states = layer(states, allowed, None, (memory, source.allowed), packing)
         return ids, states, packing
 
     def _embedded(self, rows: Rows) -> tuple[Tensor, Tensor, Packing]:
