@@ -4,6 +4,7 @@ Samples differ between engines, so speed is in tokens, and agreement is checked 
 """
 
 from dataclasses import replace
+from functools import partial
 
 from workload import Workload, interleaved, main, options
 
@@ -16,7 +17,7 @@ BATCH = 96
 
 
 def compare(work, engine, samples, repeats):
-    network, direct = work.peer(), work.ctranslate2()
+    networks = work.networks()
     inputs, step = sorted((start.input for start in work.starts), key=len), BATCH // samples
     batches = [inputs[first : first + step] for first in range(0, len(inputs), step)]
     starts = [
@@ -24,16 +25,15 @@ def compare(work, engine, samples, repeats):
     ]
     theirs = {"do_sample": True, "temperature": WAY.temperature, "top_k": WAY.top_k}
     own = {"sampling_temperature": WAY.temperature, "sampling_topk": WAY.top_k}
-    systems = {
-        "ours": lambda _: [made.ids for made in engine(starts, WAY, work.limit, None)],
-        "transformers": lambda _: [
+    systems = {"ours": lambda _: [made.ids for made in engine(starts, WAY, work.limit, None)]}
+    for name, network in networks.items():
+        systems[name] = lambda _, network=network: [
             ids
             for rows in batches
             for ids in work.generate(network, rows, num_return_sequences=samples, **theirs)
-        ],
-    }
-    if direct:
-        systems["ctranslate2"] = lambda _: [
+        ]
+    for name, direct in work.engines().items():
+        systems[name] = lambda _, direct=direct: [
             ids for rows in batches for ids in direct(rows, num_hypotheses=samples, **own)
         ]
     seconds, outputs = interleaved(systems, [None], repeats)
@@ -41,7 +41,7 @@ def compare(work, engine, samples, repeats):
     few = work.starts[:16]
     greedy = (
         engine(few, Decoding(), work.limit, None),
-        work.generate(network, [s.input for s in few]),
+        work.generate(networks["transformers"], [s.input for s in few]),
     )
     return {
         "texts": len(starts),
@@ -51,13 +51,14 @@ def compare(work, engine, samples, repeats):
 
 
 def measure(work, given):
-    figures = {"exploring": compare(work, lambda *a: decode(work.model, *a), 2, given.repeats)}
-    if work.loaded and getattr(generator := work.loaded.generator, "engine", None):
+    figures = {"exploring": compare(work, partial(decode, work.model), 2, given.repeats)}
+    if work.loaded and hasattr(generator := work.loaded.generator, "engine"):
         starts = [
             Start(generator.encode_prompt(p)[0]) for p in work.prompts[: len(work.prompts) // 3]
         ]
         own = Workload(generator.model, generator.folder, starts, [], generator.longest)
-        figures["sampling"] = compare(own, generator.engine.decode, 6, given.repeats)
+        engine = generator.engine.decode if generator.engine else partial(decode, own.model)
+        figures["sampling"] = compare(own, engine, 6, given.repeats)
     return figures
 
 

@@ -15,7 +15,7 @@ def similarity(draft, correction):
 
 
 def measure(work, given):
-    network, direct = work.peer(), work.ctranslate2()
+    networks = work.networks()
 
     def ours(start):
         return decode(work.model, [start], Decoding(), work.limit)[0].ids
@@ -23,11 +23,14 @@ def measure(work, given):
     systems = {
         "ours": ours,
         "ours_without_draft": lambda start: ours(replace(start, draft=[])),
-        "transformers": lambda start: work.generate(network, [start.input])[0],
         "prompt_lookup": lambda start: work.generate(
-            network, [start.input], prompt_lookup_num_tokens=10
+            networks["transformers"], [start.input], prompt_lookup_num_tokens=10
         )[0],
-    } | ({"ctranslate2": lambda start: direct([start.input])[0]} if direct else {})
+    }
+    for name, network in networks.items():
+        systems[name] = lambda start, network=network: work.generate(network, [start.input])[0]
+    for name, direct in work.engines().items():
+        systems[name] = lambda start, direct=direct: direct([start.input])[0]
     starts = work.starts
     if given.similarity:
         starts = [s for s in starts if given.similarity <= similarity(s.draft[:-1], ours(s)) < 1]

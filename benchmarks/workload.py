@@ -23,7 +23,7 @@ import torch
 import transformers
 
 from sc_core.models.decoding import Start
-from sc_core.models.device import choose_placement
+from sc_core.models.device import Placement, choose_placement
 from sc_core.models.language_model import Ids, LanguageModel
 from sc_core.models.training import Supervised
 
@@ -40,25 +40,48 @@ class Workload:
     loaded: Any = None
     prompts: Any = None
 
+    @property
+    def is_rounded(self) -> bool:
+        """Ours is in bfloat16 on a CPU. Peers then run in float32 and in their own fast type."""
+        return self.model.placement.bfloat16 and self.model.placement.device.type == "cpu"
+
+    @property
+    def peer_placement(self) -> Placement:
+        return Placement(torch.device("cpu")) if self.is_rounded else self.model.placement
+
     def peer(self) -> Any:
         return LanguageModel(self.folder, self.model.placement).network
+
+    def networks(self) -> dict[str, Any]:
+        rounded = {"transformers_bfloat16": self.peer().bfloat16()} if self.is_rounded else {}
+        return {"transformers": self.peer()} | rounded
 
     def generate(self, network: Any, inputs: list[Ids], **options: Any) -> list[Ids]:
         seq2seq, ends = self.model.tokens.seq2seq, self.model.tokens.ends
         ids, mask = self.model.pad(inputs, left=not seq2seq)
-        with torch.inference_mode(), self.model.placement.autocast():
+        with torch.inference_mode(), self.peer_placement.autocast():
             made = network.generate(ids, attention_mask=mask, max_new_tokens=self.limit, **options)
         rows = made[:, 1 if seq2seq else ids.shape[1] :].tolist()
         return [row[: next((n for n, t in enumerate(row) if t in ends), None)] for row in rows]
 
-    def ctranslate2(self) -> Callable[..., list[Ids]] | None:
-        """CTranslate2 in float32, called directly. None where it is not installed."""
+    def engines(self) -> dict[str, Callable[..., list[Ids]]]:
+        """CTranslate2, called directly, where it is installed. On a CPU it has no bfloat16."""
         try:
-            from sc_core.generators.bulk import BulkEngine
+            from sc_core.generators.bulk import BulkEngine, converted
         except ImportError:
-            return None
+            return {}
+        engine = BulkEngine(self.folder, self.model.tokens, self.peer_placement).model
+        found = {"ctranslate2": engine}
+        if self.is_rounded:
+            found["ctranslate2_int8"] = type(engine)(
+                str(converted(self.folder)),
+                compute_type="int8",
+                intra_threads=torch.get_num_threads(),
+            )
+        return {name: self._calling(own) for name, own in found.items()}
+
+    def _calling(self, engine: Any) -> Callable[..., list[Ids]]:
         tokens = self.model.tokens
-        engine = BulkEngine(self.folder, tokens, self.model.placement).model
         pieces, numbers = (
             tokens.tokenizer.convert_ids_to_tokens,
             tokens.tokenizer.convert_tokens_to_ids,
@@ -85,6 +108,7 @@ def options(description: str | None, rows: int) -> argparse.ArgumentParser:
     parser.add_argument("--rows", type=int, default=rows)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--precision", default="auto", choices=["auto", "float32", "bfloat16"])
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--json", action="store_true")
     return parser
@@ -117,6 +141,7 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         work = workload(given, scratch)
         place = {"device": str(work.model.placement.device), "threads": torch.get_num_threads()}
+        place["decodes_in"] = "bfloat16" if work.model.placement.bfloat16 else "float32"
         figures = place | {"weights": "trained" if given.run else "random"} | measure(work, given)
     lines = (f"{name}: {value}" for name, value in figures.items())
     print(json.dumps(figures, indent=1) if given.json else "\n".join(lines) + "\n")
@@ -140,7 +165,7 @@ def _random(given: argparse.Namespace, folder: Path) -> Workload:
 
     starts = [Start(text(30, 50), draft=text(10, 20)) for _ in range(given.rows)]
     pairs = [Supervised(s.input, s.draft, [1.0] * len(s.draft)) for s in starts]
-    placement = choose_placement(given.device, threads=given.threads)
+    placement = choose_placement(given.device, given.precision, given.threads)
     return Workload(LanguageModel(folder, placement), folder, starts, pairs, 16)
 
 
@@ -150,7 +175,7 @@ def _from_run(given: argparse.Namespace, folder: Path) -> Workload:
     from storage.database import open_pool
 
     place = {"compute.device": given.device, "compute.threads": given.threads}
-    loaded = selfcorrect.load(given.run, place)
+    loaded = selfcorrect.load(given.run, place | {"compute.precision": given.precision})
     corrector, target = loaded.corrector, loaded.problem.target
     corrector.export(folder)
     with open_pool(given.run) as pool:

@@ -64,6 +64,9 @@ class Execution:
             role: [i.identity for i in inputs] for role, inputs in self._inputs(job).items()
         }
         stage, reads = job.stage, self.fingerprint.for_cache(job.stage.reads)
+        precision = self.settings.compute.precision
+        if stage.name == "evaluate" and precision != self.trained_with.compute.precision:
+            reads["compute.precision"] = precision  # The user is asking what it changes.
         return digest(stage.address, stage.version, job.iteration, reads, identities, job.params)
 
     def _inputs(self, job: Job) -> dict[str, list[Input]]:

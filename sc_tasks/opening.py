@@ -85,6 +85,8 @@ def open_for_evaluation(folder: Path, overrides: Sequence[str]) -> Iterator[Exec
             for key, value in free.items()
             if (value != reads[key] if key in reads else key in edited)
         }
+        if "compute.precision" in edited:
+            differing["compute.precision"] = settings.compute.precision
         with _executing(run, settings, "evaluate") as execution:
             execution.trained_with = stored
             if differing:

@@ -33,10 +33,10 @@ class BulkEngine:
         if device.type not in ("cpu", "cuda"):
             raise Unsupported(f"it has no {device.type} device")
         self.tokens = tokens
-        converted = _convert(folder)
+        files = converted(folder)
         try:
             self.model = (ctranslate2.Translator if tokens.seq2seq else ctranslate2.Generator)(
-                str(converted),
+                str(files),
                 device=device.type,
                 device_index=device.index or 0,
                 # int8 is faster, but changes most texts.
@@ -131,7 +131,7 @@ class BulkEngine:
         return [[to_ids(text[len(forced) :]) for text in result.hypotheses] for result in results]
 
 
-def _convert(folder: Path) -> Path:
+def converted(folder: Path) -> Path:
     home = user_cache() / "ctranslate2" / ctranslate2.__version__
     home.mkdir(parents=True, exist_ok=True)
     target = home / model_digest(folder)

@@ -1,7 +1,7 @@
 """One face for causal and encoder-decoder models: both map input ids to target ids."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -70,7 +70,12 @@ class LanguageModel:
     def packed(self) -> PackedT5 | None:
         """Our own faster forward pass, for the architecture that has one."""
         fits = self.network.config.model_type == "t5" and len(self.tokens.decoder_start) == 1
-        return PackedT5(self.network) if fits else None
+        return PackedT5(self.network, self.placement.bfloat16) if fits else None
+
+    def autocast(self) -> AbstractContextManager[None]:
+        """On a CPU the packed pass rounds for itself, with weights that it converts only once."""
+        own = self.packed and self.placement.device.type == "cpu" and not torch.is_grad_enabled()
+        return nullcontext() if own else self.placement.autocast()
 
     def pad(self, rows: Sequence[Ids], left: bool = False) -> tuple[torch.Tensor, torch.Tensor]:
         """Ids and their mask. The mask comes from lengths, as padding may be the end token."""
@@ -86,7 +91,7 @@ class LanguageModel:
     def target_logits(self, inputs: Sequence[Ids], targets: Sequence[Ids]) -> torch.Tensor:
         """Teacher-forced logits for every target token, the rows one after another."""
         if self.packed:
-            with self.placement.autocast():
+            with self.autocast():
                 shifted = [self.tokens.decoder_start + target[:-1] for target in targets]
                 return self.packed.teacher_forced(inputs, shifted).float()
         contexts = [self.tokens.decoder_start] * len(inputs) if self.tokens.seq2seq else inputs
@@ -102,7 +107,7 @@ class LanguageModel:
             }
         else:
             arguments = {"input_ids": ids, "attention_mask": mask}
-        with self.logits_only_at(wanted), self.placement.autocast():
+        with self.logits_only_at(wanted), self.autocast():
             logits: torch.Tensor = self.network(**arguments, use_cache=False).logits
         return logits[0].float()
 

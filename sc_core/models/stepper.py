@@ -36,7 +36,7 @@ class Stepper(ABC):
 
     @abstractmethod
     def keep(self, rows: list[int]) -> None:
-        """Go on with these rows, which may repeat."""
+        """Go on with these rows, which may repeat. A row that keeps its place is the cheapest."""
 
 
 def start_stepper(model: LanguageModel, inputs: Sequence[Ids]) -> Stepper:
@@ -98,10 +98,24 @@ class _T5(Stepper):
         self.lengths = [length - count for length, count in zip(self.lengths, counts, strict=True)]
 
     def keep(self, rows: list[int]) -> None:
-        if rows != list(range(len(self.lengths))):
+        if rows == list(range(len(self.lengths))):
+            return
+        if len(rows) > len(self.lengths):
             kept = torch.tensor(rows, device=self.device)
-            self.source, self.cache = self.source.of(kept), self.cache.index_select(2, kept)
-            self.lengths = [self.lengths[row] for row in rows]
+            self.source = self.source.changed(lambda held: held[kept])
+            self.cache = self.cache.index_select(2, kept)
+        else:
+            places = [place for place, row in enumerate(rows) if place != row]
+            moved = [rows[place] for place in places]
+
+            def close_up(held: Tensor) -> Tensor:
+                if places:
+                    held[places] = held[moved]
+                return held[: len(rows)]
+
+            self.source = self.source.changed(close_up)
+            self.cache = close_up(self.cache.movedim(2, 0)).movedim(0, 2)
+        self.lengths = [self.lengths[row] for row in rows]
 
 
 class _AnyModel(Stepper):

@@ -29,16 +29,15 @@ class Source:
     memories: list[tuple[Tensor, Tensor]]
     bias: Tensor
 
-    def of(self, rows: Tensor) -> "Source":
-        return Source(
-            [(keys[rows], values[rows]) for keys, values in self.memories], self.bias[rows]
-        )
+    def changed(self, change: Callable[[Tensor], Tensor]) -> "Source":
+        memories = [(change(keys), change(values)) for keys, values in self.memories]
+        return Source(memories, change(self.bias))
 
 
 class PackedT5:
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Any, bfloat16: bool = False) -> None:
         self.network, self.config, self.heads = network, network.config, network.config.num_heads
-        self._linear, self._screen = Matrices(), Screen()
+        self._linear, self._screen = Matrices(bfloat16), Screen()
 
     def encode(self, rows: Rows) -> Source:
         stack = self.network.encoder
@@ -86,7 +85,9 @@ class PackedT5:
     def logits(self, states: Tensor, largest_only: bool = False) -> Tensor:
         states = self._drop(_norm(self.network.decoder.final_layer_norm, states))
         states = states * (self.config.d_model**-0.5 if self.config.scale_decoder_outputs else 1)
-        screened = self._screen(states, self.network.lm_head) if largest_only else None
+        # In bfloat16 the whole layer is as fast.
+        screens = largest_only and self._linear.dtype == torch.float32
+        screened = self._screen(states, self.network.lm_head) if screens else None
         return self._linear(states, self.network.lm_head)[0] if screened is None else screened
 
     def teacher_forced(self, inputs: Rows, targets: Rows) -> Tensor:

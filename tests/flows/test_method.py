@@ -1,7 +1,7 @@
 """Each option of the method, through the real flows."""
 
 import pytest
-from support.project import cli, concept_rows, final, write_rows
+from support.project import cli, concept_rows, contents, final, write_rows
 
 
 @pytest.mark.parametrize("kind", ["seq2seq", "causal"])
@@ -99,6 +99,14 @@ def test_an_evaluation_counts_calls_apart_and_reuses_itself(trained):
     assert (rounds[-1]["fixed"], final(figures, "append")["value"]) == (8, 1)
     assert final(figures, "resampling")["generator_calls"] > 16
     assert {each["rival"]: each["verdict"] for each in figures["comparisons"]}["draft"] == "ahead"
+
+
+def test_another_precision_is_evaluated_anew_and_kept_apart(trained):
+    before = contents(trained.run)
+    trained.evaluate("compute.precision=bfloat16")
+    assert trained.events("generate") and trained.events("correct")
+    assert contents(trained.run) == before
+    assert "Tasks done: 0." in cli("evaluate", trained.run).err
 
 
 def test_references_examples_near_pairs_and_fresh_drafts_join_the_pool(project):

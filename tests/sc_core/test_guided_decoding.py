@@ -1,5 +1,6 @@
 """Decoding from a draft, and our own T5 forward pass, against transformers."""
 
+import copy
 import random
 import subprocess
 import sys
@@ -198,3 +199,37 @@ def test_guesses_shorten_where_edits_are_dense():
     for _ in range(10):
         dense.learn(4, 20)
     assert len(sparse.guess([39], 24)) > 2 * len(dense.guess([39], 24)) > 0
+
+
+def test_rows_that_end_apart_keep_their_own_texts(load):
+    model, way = load("gated"), replace(SAMPLE, temperature=20.0)
+    starts = [Start(INPUTS[seed % 4], seed) for seed in range(12)]
+
+    def stop(ids):
+        return ids[-1] % 5 == 0
+
+    together = decode(model, starts, way, 24, stop)
+    assert len({len(made.ids) for made in together}) > 3
+    assert together == [decode(model, [start], way, 24, stop)[0] for start in starts]
+
+
+def test_bfloat16_on_a_cpu_gives_nearly_the_same_logits(load):
+    models = load("gated"), load("gated", "bfloat16")
+    with torch.inference_mode():
+        exact, rounded = (model.target_logits(INPUTS, [[3, 4, 0]] * 4) for model in models)
+    assert (exact - rounded).norm() < 0.1 * exact.norm()
+    assert torch.equal(exact, rounded) == (matrices.Matrices(True).dtype == torch.float32)
+
+
+def test_a_served_network_gives_its_own_outputs_and_follows_its_weights():
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Linear(8, 5), torch.nn.Linear(5, 3, bias=False))
+    plain, states = copy.deepcopy(network), torch.randn(2, 8, 4).transpose(1, 2)
+    matrices.Matrices().serve(network)
+    for _ in range(2):
+        with torch.inference_mode():
+            for given in (states, states[0, 0], states[:0]):
+                torch.testing.assert_close(network(given), plain(given))
+        for each in (network, plain):
+            each(states).sum().backward()
+            torch.optim.SGD(each.parameters(), 0.01).step()
