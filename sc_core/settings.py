@@ -131,7 +131,8 @@ class GeneratorSettings(Section):
     concurrency: Count = 8
     """Requests in flight, per process."""
     max_requests: Count | None = None
-    """The most requests that a run may send, failed ones included. Default: no limit."""
+    """The most requests that a run may send, with failed ones and those to a judge or a critic.
+    Default: no limit."""
     request_seconds: Positive = 120.0
     """How long to wait for one answer."""
     request_retries: Natural = 5
@@ -325,7 +326,7 @@ class ComputeSettings(Section):
     """`auto` is CUDA, then MPS, then CPU. Or a torch device, such as `cuda:1`."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """`auto` is bfloat16 on a GPU that supports it. On a CPU with AVX-512 BF16 it is that for
-    learning, and float32 for decoding. Weights stay float32."""
+    learning, and float32 for decoding; `bfloat16` there decodes T5 faster. Weights stay float32."""
     threads: Count | None = None
     """CPU threads for models and SQL. Default: every core."""
     cache: str | None = None

@@ -55,7 +55,8 @@ def override_settings(settings: Settings, overrides: Sequence[str]) -> Settings:
 
 
 def asking_another_model(settings: Settings, keys: dict[str, Any], origin: str) -> Settings:
-    """Settings whose generator is a judge or a critic with these keys."""
+    """Settings whose generator is a judge or a critic with these keys. It shares the budget."""
+    keys = keys | {"max_requests": settings.generator.max_requests}
     sections = {**settings.sections(), "generator": keys, "evaluation": {}}
     return build_settings(sections, settings.path("."), [], origin)
 

@@ -29,10 +29,15 @@ def _keep(slot: str, identity: object, build: Callable[[], Held]) -> Held:
     return held
 
 
+def _journal(work: Work) -> LedgerJournal:
+    return LedgerJournal(Ledger(Path(work.run), work.run_id, work.settings.compute.ledger_url_env))
+
+
 def problem(work: Work) -> Problem:
     def build() -> Problem:
         built = build_problem(work.settings)
         built.known_scores = {}
+        built.keep_journal(_journal(work))
         return built
 
     return _keep("problem", work.execution, build)
@@ -50,8 +55,7 @@ def generator(work: Work) -> Generator:
 
     def build() -> Generator:
         built = build_generator(settings)
-        ledger = Ledger(Path(work.run), work.run_id, work.settings.compute.ledger_url_env)
-        built.journal = LedgerJournal(ledger)
+        built.journal = _journal(work)
         return built
 
     return _keep("generator", (work.execution, settings.generator), build)

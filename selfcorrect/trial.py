@@ -166,3 +166,10 @@ def _estimates(
         )
     else:
         yield "API requests: none to a generator."
+    critic, terms = settings.problem.critic, [p.model_dump() for p in settings.problem.values]
+    asked = sum(term["use"] == "judge" and bool(term.get("base_url")) for term in terms)
+    if asked := asked + bool(critic and critic.base_url):
+        yield (
+            f"API requests to a judge or a critic: about {asked * (generated + corrected):,.0f} "
+            "at most. They count towards generator.max_requests."
+        )

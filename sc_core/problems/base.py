@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from sc_core.digests import digest
 from sc_core.errors import SelfcorrectError
+from sc_core.generators.base import Journal
 from sc_core.inputs.formats import column_name
 from sc_core.records import Prompt, Row, Score
 from sc_core.settings import Settings
@@ -90,6 +91,9 @@ class Problem(ABC):
     def identity(self, row: Row) -> object:
         """Equal, as JSON, for rows that ask the same thing and so belong in the same split."""
         return row.prompt
+
+    def keep_journal(self, journal: Journal) -> None:  # noqa: B027
+        """Have any model that the value asks keep its answers and its count of requests here."""
 
     def check_scorable(self, row: Row) -> None:  # noqa: B027
         """Raises ValueError if the row lacks something that only `score` reads."""

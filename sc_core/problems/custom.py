@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sc_core.errors import SelfcorrectError
+from sc_core.generators.base import Journal
 from sc_core.problems.base import Problem
 from sc_core.records import Row, Score
 from sc_core.settings import Settings
@@ -25,6 +26,10 @@ class CustomProblem(Problem):
         if all(value.pass_or_fail for value in self.values):
             self.target = round(sum(max(weight, 0) for weight in self.weights), 12)
         super().__init__(settings)
+
+    def keep_journal(self, journal: Journal) -> None:
+        for value in self.values:
+            value.keep_journal(journal)
 
     def check_scorable(self, row: Row) -> None:
         for value in self.values:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
+from sc_core.generators.base import Journal
 from sc_core.problems.base import Problem
 from sc_core.programs.critic import Critic
 from sc_core.programs.numbers import is_answer, read_answer
@@ -32,10 +33,14 @@ class MathProblem(Problem):
         super().__init__(settings)
         own = settings.problem
         self.run = lru_cache(1 << 16)(Sandbox(own.program_seconds, own.program_megabytes).run)
+        self._journal = Journal()
+
+    def keep_journal(self, journal: Journal) -> None:
+        self._journal = journal
 
     @cached_property
     def critic(self) -> Critic:
-        return Critic(self.settings)
+        return Critic(self.settings, self._journal)
 
     def known_columns(self) -> set[str]:
         return super().known_columns() | {"answer", "solution"}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sc_core.errors import SelfcorrectError
 from sc_core.generators import build_generator
+from sc_core.generators.base import Journal
 from sc_core.inputs.formats import read_records
 from sc_core.records import Decoding
 from sc_core.settings import Settings
@@ -54,13 +55,14 @@ SHOTS: list[Shot] = [
 
 
 class Critic:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, journal: Journal) -> None:
         own = settings.problem.critic
         assert own
         self.sees_solution = own.sees_solution
         self.shots = _read_shots(settings, own.examples) if own.examples else SHOTS
         keys = own.model_dump(exclude={"sees_solution", "examples"}) | {"max_input_tokens": 4096}
         self.generator = build_generator(asking_another_model(settings, keys, "problem.critic"))
+        self.generator.journal = journal
 
     def criticize(self, cases: Sequence[tuple[str, str, str]]) -> list[str]:
         """For each question, solution and program: one line, or nothing if it seems correct."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+from sc_core.generators.base import Journal
 from sc_core.records import Row, Score
 from sc_core.settings import Section, Settings
 
@@ -16,6 +17,9 @@ class Value:
     @property
     def needs_gold(self) -> bool:
         return False
+
+    def keep_journal(self, journal: Journal) -> None:
+        """For a value that asks a model."""
 
     def check_row(self, row: Row) -> None:
         """Raises ValueError if the row lacks a column that this value reads."""

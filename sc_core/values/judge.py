@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from sc_core.generators import Generator, build_generator
+from sc_core.generators.base import Journal
 from sc_core.records import Decoding, Row, Score, prompt_text
 from sc_core.settings import AnotherModel, Count, Settings
 from sc_core.settings_file import asking_another_model
@@ -34,6 +35,10 @@ class Judge(ReadyValue, AnotherModel):
         keys = self.model_dump(exclude={"criteria"})
         own = asking_another_model(settings, keys, "problem.values, judge")
         self._generator = build_generator(own)
+
+    def keep_journal(self, journal: Journal) -> None:
+        assert self._generator
+        self._generator.journal = journal
 
     def score(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
         assert self._generator

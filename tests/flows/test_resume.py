@@ -217,6 +217,25 @@ def test_a_write_that_really_fails_is_named_and_loses_nothing(project, tiny):
     assert "Iteration 1 finished" in project.train().err
 
 
+def test_a_judge_is_within_the_budget_and_is_not_paid_twice(project, server):
+    def script(body):
+        words = asked(body).split("<response>")[1].split("</response>")[0].split()
+        return answer(choice(f"Feedback: more\nScore: {min(len(words), 10)}"))
+
+    server.script = script
+    judge = json.dumps([{"use": "judge", "criteria": "long", "model": "m", "base_url": server.url}])
+    project.configure({"problem.kind": "custom", "loop.iterations": 1})
+    judged = f"problem.values={judge}"
+    assert "to a judge or a critic: about" in cli("check", project.config, "--set", judged).out
+    server.requests.clear()
+    assert "budget of 5" in project.train(judged, "generator.max_requests=5", fails=True).err
+    assert len(server.requests) == 5
+    project.train(judged)
+    bodies = [json.dumps(body) for body in server.requests]
+    assert len(set(bodies)) == len(bodies) > 5
+    assert cli("status", project.run, "--json").json()["requests"]["sent"] == len(bodies)
+
+
 def test_no_request_is_paid_for_twice_and_no_key_is_stored(project, server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "hunter2")
 
