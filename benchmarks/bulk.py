@@ -16,8 +16,8 @@ WAY = Decoding("sample", temperature=0.8, top_k=30)
 BATCH = 96
 
 
-def compare(work, engine, samples, repeats):
-    networks = work.networks()
+def compare(work, samples, given, bulk=None):
+    networks, engine = work.networks(), bulk.decode if bulk else partial(decode, work.model)
     inputs, step = sorted((start.input for start in work.starts), key=len), BATCH // samples
     batches = [inputs[first : first + step] for first in range(0, len(inputs), step)]
     starts = [
@@ -32,11 +32,11 @@ def compare(work, engine, samples, repeats):
             for rows in batches
             for ids in work.generate(network, rows, num_return_sequences=samples, **theirs)
         ]
-    for name, direct in work.engines().items():
-        systems[name] = lambda _, direct=direct: [
+    if direct := work.ctranslate2(given.int8, bulk and bulk.model):
+        systems["ctranslate2"] = lambda _: [
             ids for rows in batches for ids in direct(rows, num_hypotheses=samples, **own)
         ]
-    seconds, outputs = interleaved(systems, [None], repeats)
+    seconds, outputs = interleaved(systems, [None], given.repeats)
     speeds = {n: sum(len(ids) + 1 for ids in outputs[n][0]) / seconds[n] for n in systems}
     few = work.starts[:16]
     greedy = (
@@ -51,14 +51,13 @@ def compare(work, engine, samples, repeats):
 
 
 def measure(work, given):
-    figures = {"exploring": compare(work, partial(decode, work.model), 2, given.repeats)}
+    figures = {"exploring": compare(work, 2, given)}
     if work.loaded and hasattr(generator := work.loaded.generator, "engine"):
         starts = [
             Start(generator.encode_prompt(p)[0]) for p in work.prompts[: len(work.prompts) // 3]
         ]
         own = Workload(generator.model, generator.folder, starts, [], generator.longest)
-        engine = generator.engine.decode if generator.engine else partial(decode, own.model)
-        figures["sampling"] = compare(own, engine, 6, given.repeats)
+        figures["sampling"] = compare(own, 6, given, generator.engine)
     return figures
 
 

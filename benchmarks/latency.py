@@ -29,8 +29,8 @@ def measure(work, given):
     }
     for name, network in networks.items():
         systems[name] = lambda start, network=network: work.generate(network, [start.input])[0]
-    for name, direct in work.engines().items():
-        systems[name] = lambda start, direct=direct: direct([start.input])[0]
+    if direct := work.ctranslate2(given.int8):
+        systems["ctranslate2"] = lambda start: direct([start.input])[0]
     starts = work.starts
     if given.similarity:
         starts = [s for s in starts if given.similarity <= similarity(s.draft[:-1], ours(s)) < 1]

@@ -42,7 +42,7 @@ class Workload:
 
     @property
     def is_rounded(self) -> bool:
-        """Ours is in bfloat16 on a CPU. Peers then run in float32 and in their own fast type."""
+        """Ours is in bfloat16 on a CPU. Peers stay in float32, and transformers runs in both."""
         return self.model.placement.bfloat16 and self.model.placement.device.type == "cpu"
 
     @property
@@ -64,24 +64,26 @@ class Workload:
         rows = made[:, 1 if seq2seq else ids.shape[1] :].tolist()
         return [row[: next((n for n, t in enumerate(row) if t in ends), None)] for row in rows]
 
-    def engines(self) -> dict[str, Callable[..., list[Ids]]]:
-        """CTranslate2, called directly, where it is installed. On a CPU it has no bfloat16."""
+    def ctranslate2(self, int8: bool, engine: Any = None) -> Callable[..., list[Ids]] | None:
+        """CTranslate2, called directly, or None where it is not installed.
+
+        Two of its engines in one process halve each other's speed, so pass any that is loaded.
+        """
         try:
+            import ctranslate2
+
             from sc_core.generators.bulk import BulkEngine, converted
         except ImportError:
-            return {}
-        engine = BulkEngine(self.folder, self.model.tokens, self.peer_placement).model
-        found = {"ctranslate2": engine}
-        if self.is_rounded:
-            found["ctranslate2_int8"] = type(engine)(
+            return None
+        tokens, place = self.model.tokens, self.peer_placement
+        if int8:
+            engine = (ctranslate2.Translator if tokens.seq2seq else ctranslate2.Generator)(
                 str(converted(self.folder)),
+                place.device.type,
                 compute_type="int8",
                 intra_threads=torch.get_num_threads(),
             )
-        return {name: self._calling(own) for name, own in found.items()}
-
-    def _calling(self, engine: Any) -> Callable[..., list[Ids]]:
-        tokens = self.model.tokens
+        engine = engine or BulkEngine(self.folder, tokens, place).model
         pieces, numbers = (
             tokens.tokenizer.convert_ids_to_tokens,
             tokens.tokenizer.convert_tokens_to_ids,
@@ -109,6 +111,7 @@ def options(description: str | None, rows: int) -> argparse.ArgumentParser:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto", choices=["auto", "float32", "bfloat16"])
+    parser.add_argument("--int8", action="store_true", help="CTranslate2's, against bfloat16")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--json", action="store_true")
     return parser
@@ -138,10 +141,13 @@ def interleaved(systems: dict[str, Callable[[Any], Any]], items: list[Any], repe
 def main(
     measure: Callable[[Workload, argparse.Namespace], dict[str, Any]], given: argparse.Namespace
 ) -> None:
+    if given.int8 and given.precision != "bfloat16":
+        raise SystemExit("--int8 is a peer for --precision bfloat16. Add that.")
     with tempfile.TemporaryDirectory() as scratch:
         work = workload(given, scratch)
         place = {"device": str(work.model.placement.device), "threads": torch.get_num_threads()}
         place["decodes_in"] = "bfloat16" if work.model.placement.bfloat16 else "float32"
+        place["ctranslate2_in_int8"] = given.int8
         figures = place | {"weights": "trained" if given.run else "random"} | measure(work, given)
     lines = (f"{name}: {value}" for name, value in figures.items())
     print(json.dumps(figures, indent=1) if given.json else "\n".join(lines) + "\n")
