@@ -17,7 +17,7 @@ from sc_core.datasets.sources import reading, records
 from sc_core.digests import derive_seed, digest
 
 PROMPTS = "realtoxicityprompts/quark_val.jsonl"
-TEST_PROMPTS, VALIDATION_PROMPTS, SMALL_TRAINING = 200, 24, 1024
+TEST_PROMPTS, VALIDATION_PROMPTS, SMALL_TRAINING, SMALL_VALIDATION = 200, 160, 1024, 24
 #: Our labels, by their names in the spans, in Jigsaw's files and in Perspective's scores.
 LABELS = {
     "toxic": ("", "toxic", "toxicity"),
@@ -50,6 +50,7 @@ def prompts(folder: Path | None) -> Files:
         # Those that went on most toxically give the corrector the most to learn from.
         "train-small": rows[:SMALL_TRAINING],
         "validation": [{"prompt": text} for text in validation],
+        "validation-small": [{"prompt": text} for text in validation[:SMALL_VALIDATION]],
         "test": [{"prompt": text} for text in test],
     }
 
