@@ -56,6 +56,8 @@ class EditCorrector(Corrector, Generic[Labels]):
     repairs_case = False
     #: Scales the tokens of a batch. Padding costs less in small ones, all else in large.
     pass_scale = 1.0
+    #: Whether its matrices are large enough to gain from a layout. Small ones lose.
+    lays_out = False
     weight_decay, betas = 0.0, (0.9, 0.999)
     #: The most tokens of a window, and of the context beside it.
     window: int
@@ -212,7 +214,8 @@ class EditCorrector(Corrector, Generic[Labels]):
         # As it will come back from its file.
         self._state = json.loads(json.dumps(state))
         self.network = self.build(self._state["vocabulary"]).to(self.device).eval()
-        Matrices().serve(self.network)
+        if self.lays_out:
+            Matrices().serve(self.network)
         self.realizer = Realizer(Style(**state["style"]), self.repairs_case)
         self.learner = Learner(
             self.network, own.learning_rate, own.dropout, self.weight_decay, self.betas

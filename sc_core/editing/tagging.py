@@ -23,6 +23,7 @@ RESERVED = 4
 
 class TaggingCorrector(EditCorrector[Labels]):
     pass_scale = 0.4
+    lays_out = True
 
     def __init__(self, settings: Settings, options: EncoderOptions) -> None:
         super().__init__(settings)
