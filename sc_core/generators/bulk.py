@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 import tempfile
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -104,10 +105,13 @@ class BulkEngine:
             options["sampling_temperature"] = decoding.temperature
         if should_stop and decoding.mode != "beam":
             so_far: dict[int, Ids] = {}
+            # A worker thread may let go of the callback after the call has returned. If that were
+            # the last hold on this engine, the thread would join itself, and abort the process.
+            stops = weakref.proxy(should_stop)
 
             def watch(step: Any) -> bool:
                 so_far.setdefault(step.batch_id, []).append(step.token_id)
-                return should_stop(so_far[step.batch_id])
+                return bool(stops(so_far[step.batch_id]))
 
             options["callback"] = watch
         return options

@@ -1,5 +1,6 @@
 import json
 import shutil
+import weakref
 from collections import Counter
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import torch
 
 from sc_core.errors import SelfcorrectError
 from sc_core.generators import build_generator
+from sc_core.generators.bulk import BulkEngine
 from sc_core.models.branching import branch
 from sc_core.models.decoding import Start, choose_tokens, decode
 from sc_core.models.device import choose_placement
@@ -173,3 +175,20 @@ def test_limits_shrink_to_the_models_positions(generator, engine):
     model = generator("causal", engine, max_new_tokens=999)
     ((draft,),) = model.generate([LONG * 9], Decoding(), 1, [0])
     assert draft.input_cut and draft.input_tokens == 64 and 0 < draft.tokens <= 192
+
+
+def test_a_stop_callback_does_not_keep_its_engine_alive(make_settings, tiny, monkeypatch):
+
+    callbacks, run = [], BulkEngine._run
+
+    def noting(self, inputs, limit, options):
+        callbacks.append(options.get("callback"))
+        return run(self, inputs, limit, options)
+
+    monkeypatch.setattr(BulkEngine, "_run", noting)
+    named = {"generator.model": tiny("causal"), "generator.max_new_tokens": 4}
+    generator = build_generator(make_settings(named | {"generator.stop": ["."]}))
+    generator.generate(["a dog"], Decoding(), 1, [0])
+    engine = weakref.ref(generator.engine)
+    del generator
+    assert callbacks[-1] and engine() is None
