@@ -113,5 +113,6 @@ def settings_reference() -> str:
             )
             choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
             listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
-            lines.append(f"| `{name}` | {default} | {field.description}{listed} |")
+            meaning = " ".join(field.description.split())
+            lines.append(f"| `{name}` | {default} | {meaning}{listed} |")
     return "\n".join(lines) + "\n"

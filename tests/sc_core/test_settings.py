@@ -52,6 +52,11 @@ def test_the_reference_page_is_current():
     assert (ROOT / "docs/settings.md").read_text() == settings_reference(), "run `make docs`"
 
 
+def test_a_long_meaning_stays_in_its_row_of_the_reference():
+    rows = [line for line in settings_reference().splitlines() if line.startswith("|")]
+    assert rows and all(row.endswith("|") for row in rows)
+
+
 @pytest.mark.parametrize("edited", ["checks.py", "helpers/deep.py", "words.txt"])
 def test_the_fingerprint_follows_imports_and_dependencies(tmp_path, make_settings, edited):
     (tmp_path / "helpers").mkdir()
