@@ -78,6 +78,8 @@ def shipping_notes(shipping: Figures) -> list[str]:
             f"The retries are recorded ones, for {shipping['tried']} of the {shipping['short']} "
             "drafts that fall short. Their tokens are estimated, and your application makes them."
         )
+        if set(shipping["policy"]) - {"correct"} and shipping["tried"] < shipping["short"]:
+            lines.append("The policy's other metrics are left out: they need a retry for each.")
     if "measure" in shipping:
         what, form = MEASURES[shipping["measure"]]
         lead = with_interval(shipping["lead"], shipping["lead_interval"], form)

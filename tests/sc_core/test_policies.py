@@ -149,6 +149,15 @@ def test_verdicts(tried, ours, said, why):
     assert notes[-1].startswith(f"Verdict: {said}: ")
 
 
+@pytest.mark.parametrize(
+    "ours, tried, is_said", [(BOTH, 60, True), (BOTH, 100, False), (CORRECT, 60, False)]
+)
+def test_metrics_that_want_more_recorded_retries_are_said_to_be_left_out(ours, tried, is_said):
+    found = verdict(HALF_AND_MOST, ours, RETRY, PRICES, 4.5)
+    found |= {"policy": ours, "rival": RETRY, "recorded": True, "tried": tried, "short": 100}
+    assert any("left out" in line for line in shipping_notes(found)) == is_said
+
+
 def test_the_saving_and_the_payback_match_those_worked_by_hand():
     found = verdict(HALF_AND_MOST, BOTH, RETRY, PRICES, 4.5)
     assert (found["saving"], found["payback_requests"]) == (pytest.approx(0.09), 50_000)
