@@ -99,12 +99,19 @@ def _end_with_parent(home: Path) -> None:
     os._exit(0)
 
 
+def listen() -> socket.socket:
+    listener = socket.create_server(("127.0.0.1", 0))
+    # asyncio sets this only on sockets of its own. Without it each reply's body waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
 def _serve(template: Path) -> None:
     gc.set_threshold(50_000)  # It starts sooner.
     home = Path(os.environ["PREFECT_HOME"])
     os.chdir(home)
     threading.Thread(target=_end_with_parent, args=[home], daemon=True).start()
-    listener = socket.create_server(("127.0.0.1", 0))
+    listener = listen()
     print(listener.getsockname()[1], flush=True)
     os.environ.update(PREFECT_UI_ENABLED="false", PREFECT_SERVER_LOGGING_LEVEL="CRITICAL")
     database = home / "prefect.db"
@@ -112,6 +119,9 @@ def _serve(template: Path) -> None:
         shutil.copyfile(template, database)
         os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
     os.environ["PREFECT_SERVER_REGISTER_BLOCKS_ON_START"] = "false"
+    # Nobody reads what these record, and they would take a core from the run.
+    for service in ("EVENT_PERSISTER", "TASK_RUN_RECORDER", "TRIGGERS"):
+        os.environ[f"PREFECT_SERVER_SERVICES_{service}_ENABLED"] = "false"
 
     import uvicorn
 

@@ -1,6 +1,7 @@
 """The private Prefect server, in a folder that describes the user's own Prefect."""
 
 import os
+import socket
 import sqlite3
 from contextlib import closing
 from importlib.metadata import version
@@ -8,6 +9,8 @@ from importlib.util import find_spec
 from inspect import signature
 
 from support.project import Project, spawn
+
+from sc_flows.private_server import listen
 
 
 def test_what_prefect_private_calls_is_as_it_was(prefect):
@@ -18,6 +21,13 @@ def test_what_prefect_private_calls_is_as_it_was(prefect):
     assert find_spec("prefect.flow_engine") and find_spec("prefect._internal")
     assert "ephemeral" in signature(create_app).parameters
     assert "timeout" in signature(EventsWorker.drain_all).parameters
+
+
+def test_a_reply_is_not_held_back_for_an_acknowledgement():
+    with listen() as listener, socket.create_connection(listener.getsockname()):
+        accepted, _ = listener.accept()
+        with accepted:
+            assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_it_leaves_the_users_own_prefect_alone(tmp_path, server):
