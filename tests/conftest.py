@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 
+import certifi
 import pytest
 from hypothesis import settings as hypothesis_settings
 from support.mock_server import MockServer
@@ -24,7 +25,7 @@ hypothesis_settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_cache(tmp_path_factory):
+def own_cache(tmp_path_factory, request):
     os.environ["SELFCORRECT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     # Tests must never reach a server or a key of the developer's own.
     for name in ("PREFECT_API_URL", "OPENAI_API_KEY", "SELFCORRECT_API_KEY", "RAY_ADDRESS"):
@@ -42,6 +43,11 @@ def own_cache(tmp_path_factory):
         "WANDB_MODE": "offline",
         "WANDB_ERROR_REPORTING": "false",
     }
+    if not any(test.get_closest_marker("services") for test in request.session.items):
+        # These tests need no TLS, and each HTTP client would spend 70 ms reading certificates.
+        first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----")
+        (file := tmp_path_factory.mktemp("tls") / "one.pem").write_text(first + end)
+        os.environ["SSL_CERT_FILE"] = str(file)
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ With RUN, each child goes on from a copy of it.
 Forking spares each child the imports. Prints the stage of every kill as JSON.
 """
 
+import gc
 import json
 import os
 import random
@@ -15,10 +16,13 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-import transformers.models.gpt2.modeling_gpt2  # noqa: F401
+import prefect.flow_engine  # noqa: F401
+import transformers.models.gpt2.modeling_gpt2
+import transformers.models.t5.modeling_t5  # noqa: F401
 
 import sc_flows.loop  # noqa: F401
 import sc_storage.run.folder
+from sc_core.text.words import forms
 from sc_tasks.runtime.execution import Execution
 from selfcorrect.cli import main
 
@@ -87,4 +91,6 @@ def crash(config, folder, points, start=None):
 
 
 if __name__ == "__main__":
+    forms("cats")  # Loads the dictionaries.
+    gc.freeze()
     crash(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]), *sys.argv[4:])

@@ -24,6 +24,7 @@ class Server:
         self.env |= NO_TELEMETRY | {
             "PREFECT_HOME": str(home),
             "PREFECT_API_URL": self.url,
+            "PREFECT_RUNNER_POLL_FREQUENCY": "2",
             "COLUMNS": "200",
         }
 
