@@ -2,14 +2,16 @@
 
     python benchmarks/logs/blind.py draw NAME DATA_DIR OUTPUTS.jsonl SHEET.jsonl LABELS.jsonl
     python benchmarks/logs/blind.py label LABELS.jsonl ANSWERS.txt
-    python benchmarks/logs/blind.py tally LABELS.jsonl
+    python benchmarks/logs/blind.py tally LABELS.jsonl...
 
 `draw` takes each side's repairs of the test half with the lowest hashes of their ids. Whoever
 labels sees only SHEET, and writes ANSWERS: on each line a `key`, then 1 for a good repair or 0.
 `label` copies them into LABELS, which holds ids and labels and none of the set's text.
+`tally` pools its files, such as those of several seeds; its intervals resample ids.
 """
 
 import argparse
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -84,8 +86,7 @@ def tally(labels: Lines) -> list[str]:
         columns[side] = [good * on_side, on_side]
         shown = with_interval(ids, columns[side], ratio, ".1%")
         lines.append(f"{side}: {good[on_side].sum()} of {on_side.sum()} good, {shown}")
-    if len(columns) == 2:
-        first, second = columns
+    for first, second in combinations(columns, 2):
         both = columns[first] + columns[second]
         lead = with_interval(ids, both, lambda sums: ratio(sums[:2]) - ratio(sums[2:]), "+.1%")
         lines.append(f"{first} less {second}: {lead}")
@@ -101,11 +102,11 @@ def main() -> None:
     files = {
         drawing: ["outputs", "sheet", "labels"],
         verbs.add_parser("label"): ["labels", "answers"],
-        verbs.add_parser("tally"): ["labels"],
     }
     for verb, names in files.items():
         for name in names:
             verb.add_argument(name, type=Path)
+    verbs.add_parser("tally").add_argument("labels", type=Path, nargs="+")
     arguments = parser.parse_args()
     if arguments.verb == "draw":
         if arguments.labels.exists():
@@ -118,7 +119,7 @@ def main() -> None:
     elif arguments.verb == "label":
         write_lines(arguments.labels, label(read_lines(arguments.labels), arguments.answers))
     else:
-        print("\n".join(tally(read_lines(arguments.labels))))
+        print("\n".join(tally([row for file in arguments.labels for row in read_lines(file)])))
 
 
 if __name__ == "__main__":

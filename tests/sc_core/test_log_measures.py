@@ -93,6 +93,23 @@ def test_blind_labels_reach_their_sides_and_hold_no_text(spider, script, tmp_pat
     assert theirs.startswith("retry: 1 of 3 good")
 
 
+def test_a_tally_pools_files_and_compares_every_two_sides(script, tmp_path, monkeypatch, capsys):
+    seeds = {"first": {"a": 1, "b": 1, "c": 0}, "second": {"a": 1, "b": 0, "c": 0}}
+    for name, labels in seeds.items():
+        rows = [{"key": by, "id": 7, "by": by, "label": label} for by, label in labels.items()]
+        write_rows(tmp_path / name, rows)
+    monkeypatch.setattr(sys, "argv", ["blind", "tally", *(str(tmp_path / name) for name in seeds)])
+    script("blind").main()
+    assert capsys.readouterr().out.splitlines() == [
+        "a: 2 of 2 good, 100.0%",
+        "b: 1 of 2 good, 50.0%",
+        "c: 0 of 2 good, 0.0%",
+        "a less b: +50.0%",
+        "a less c: +100.0%",
+        "b less c: +50.0%",
+    ]
+
+
 def test_rows_match_in_any_order_of_columns_but_repeats_count(script):
     same_rows = script("execution").same_rows
     assert same_rows([(1, "a"), (2, "b")], [("b", 2), ("a", 1)], ordered=False)
