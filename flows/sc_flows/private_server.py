@@ -120,8 +120,11 @@ def _serve(template: Path) -> None:
         os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
     os.environ["PREFECT_SERVER_REGISTER_BLOCKS_ON_START"] = "false"
     # Nobody reads what these record, and they would take a core from the run.
-    for service in ("EVENT_PERSISTER", "TASK_RUN_RECORDER", "TRIGGERS"):
-        os.environ[f"PREFECT_SERVER_SERVICES_{service}_ENABLED"] = "false"
+    os.environ.update(
+        PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED="false",
+        PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_ENABLED="false",
+        PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED="false",
+    )
 
     import uvicorn
 
