@@ -23,6 +23,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from sc_core.base.errors import SelfcorrectError
+from sc_core.base.sockets import listen
 from sc_core.base.user_cache import user_cache
 from sc_flows.prefect_private import import_engine, server_app, stop_sending_events
 
@@ -97,13 +98,6 @@ def _end_with_parent(home: Path) -> None:
     os.chdir(home.parent)  # Windows cannot delete a working folder.
     shutil.rmtree(home, ignore_errors=True)
     os._exit(0)
-
-
-def listen() -> socket.socket:
-    listener = socket.create_server(("127.0.0.1", 0))
-    # asyncio sets this only on sockets of its own. Without it each reply's body waits 40 ms.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def _serve(template: Path) -> None:

@@ -10,7 +10,7 @@ from inspect import signature
 
 from support.project import Project, spawn
 
-from sc_flows.private_server import listen
+from sc_core.base.sockets import listen
 
 
 def test_what_prefect_private_calls_is_as_it_was(prefect):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sc_core.base.errors import SelfcorrectError, missing_extra
+from sc_core.base.sockets import listen
 from selfcorrect.cli.commands import add_corrector, add_overrides, positive, whole_path
 from selfcorrect.server.options import Options
 
@@ -141,11 +142,8 @@ def _size(text: str) -> int:
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        return listen(host, port)
     except (OSError, OverflowError) as error:
         raise SelfcorrectError(
             f"Cannot listen on {host}:{port} ({error}). Choose another --port."
         ) from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
