@@ -21,12 +21,12 @@ from sc_core.base.digests import derive_seed
 from sc_core.data.records import Decoding
 from sc_core.evaluation.figures import bleu
 from sc_core.generators import build_generator
-from sc_core.inference.proposers import resampling
-from sc_core.inference.rounds import Trajectory, drafts_for, improve_by_value, judged
 from sc_core.metrics.bootstrap import mean_with_interval
 from sc_core.models.decoding.search import Start, decode
 from sc_core.models.training.language_model import freeze_embeddings
 from sc_core.problems.splits import read_split, training_and_validation
+from sc_core.repair.proposers import resampling
+from sc_core.repair.rounds import Trajectory, drafts_for, improve_by_value, judged
 
 GROUP, PROMPTS = 8, 4
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from sc_core.base.digests import digest
 from sc_core.data.records import Completion, Request, Row, prompt_text
-from sc_core.inference.repairing import correct_by_value
-from sc_core.inference.rounds import Attempt, Costs, Trajectory, judged, tally
+from sc_core.repair.repairing import correct_by_value
+from sc_core.repair.rounds import Attempt, Costs, Trajectory, judged, tally
 from sc_storage.pool.database import attach, connect, fetch
 from sc_storage.pool.records import Hypothesis, write_hypotheses
 from sc_storage.pool.tables import read_prompts

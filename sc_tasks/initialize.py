@@ -8,7 +8,6 @@ from functools import reduce
 
 from sc_core.data.records import Row
 from sc_core.data.spans import spans_digest
-from sc_core.inference.rounds import Costs, tally
 from sc_core.problems.intake import Batch
 from sc_core.problems.splits import (
     count_shared,
@@ -18,6 +17,7 @@ from sc_core.problems.splits import (
     training_splits,
     unique_names,
 )
+from sc_core.repair.rounds import Costs, tally
 from sc_core.settings.sections import LoopSettings
 from sc_storage.pool.records import Hypothesis, write_hypotheses
 from sc_storage.pool.tables import prompt_record, read_prompts, write_table

@@ -9,8 +9,8 @@ from typing import Any
 
 from sc_core.base.digests import derive_seed
 from sc_core.base.errors import SelfcorrectError
-from sc_core.inference.guards import Assessment, assess
 from sc_core.problems.base import Problem
+from sc_core.repair.guards import Assessment, assess
 from sc_storage.pool.records import Pair
 
 #: A row of `pairing/tries.sql`.

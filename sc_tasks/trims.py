@@ -9,8 +9,8 @@ import regex
 
 from sc_core.base.grouping import grouped
 from sc_core.data.records import Row, prompt_text
-from sc_core.inference.guards import assess
 from sc_core.problems.base import Problem
+from sc_core.repair.guards import assess
 from sc_core.text.edits import match_case
 from sc_storage.pool.records import Hypothesis
 

@@ -41,6 +41,8 @@ class Score:
     feedback: str | None = None
     parts: dict[str, float] = field(default_factory=dict)
     error: str | None = None
+    #: The text with only its form repaired, if the value function offers that.
+    fix: str | None = None
 
     def __post_init__(self) -> None:
         # NaN sorts above every number in SQL, so it must never get as far as the pool.

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from sc_core.base.digests import digest
 from sc_core.correctors.base import Corrector
 from sc_core.data.records import Completion, prompt_text
-from sc_core.inference.policy import Retry, retry_request, take_step, waiting_for
-from sc_core.inference.rounds import Costs, Trajectory, tally
 from sc_core.problems.base import Problem
 from sc_core.problems.survey import retries
+from sc_core.repair.policy import Retry, retry_request, take_step, waiting_for
+from sc_core.repair.rounds import Costs, Trajectory, tally
 from sc_core.settings.sections import PolicyStep
 
 Policy = tuple[PolicyStep, ...]

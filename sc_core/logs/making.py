@@ -8,13 +8,13 @@ import Levenshtein
 
 from sc_core.base.grouping import grouped
 from sc_core.data.records import Row, Score, prompt_text
-from sc_core.inference.guards import Passage, objection, surprises
 from sc_core.logs.choosing import spoil_like_the_failures
 from sc_core.logs.mending import borrowed_repairs, guessed_repairs
 from sc_core.logs.realism import MOST_REAL, Real, repair_traits, traits
 from sc_core.logs.spoiling import Spoiler
 from sc_core.problems.base import Problem
 from sc_core.problems.survey import Survey, fails, retries
+from sc_core.repair.guards import Passage, objection, surprises
 from sc_core.text.corpus import Corpus
 from sc_core.text.feedback import faults
 from sc_core.text.tokens import Text, split

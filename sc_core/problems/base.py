@@ -58,6 +58,17 @@ class Problem(ABC):
     def score(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
         """The value and feedback of each text, as an answer to its row."""
 
+    def fixes(self, row: Row, text: str, score: Score) -> list[str]:
+        """Exact repairs of a failing text, best first. They change its form and none of its values.
+
+        The first that does best under the value is delivered with no further evidence.
+        """
+        return [] if score.fix is None else [score.fix]
+
+    def guesses(self, row: Row, text: str, score: Score) -> list[str]:
+        """Repairs by rules that may be wrong, best first. Like a corrector, they need evidence."""
+        return []
+
     def read_row(self, fields: dict[str, Any]) -> Row:
         """Raises ValueError, with the fix, for fields that make no row."""
         columns = dict(fields)

@@ -12,7 +12,7 @@ from sc_core.evaluation.rightness import Rightness
 from sc_core.evaluation.shipping import Rights, verdict
 from sc_core.evaluation.trials import Policy, candidates, plain_retries
 from sc_core.generators import generator_kind
-from sc_core.inference.policy import steps_of, value_steers
+from sc_core.repair.policy import steps_of, value_steers
 from sc_core.settings.sections import CostSettings, PolicyStep, Settings
 from sc_storage.pool.manifest import Manifest
 from sc_storage.pool.tables import read_prompts

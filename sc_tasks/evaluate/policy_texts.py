@@ -8,8 +8,8 @@ from sc_core.evaluation.costs import Figures, Measured
 from sc_core.evaluation.figures import Outcome, describe_outcomes
 from sc_core.evaluation.further import Further
 from sc_core.evaluation.trials import Policy, Result
-from sc_core.inference.policy import falls_short
 from sc_core.problems.base import Problem
+from sc_core.repair.policy import falls_short
 from sc_storage.pool.tables import read_prompts, read_table
 from sc_tasks.runtime.stage import Input, paths
 

@@ -11,9 +11,9 @@ from sc_core.data.records import Score
 from sc_core.evaluation.costs import Measured
 from sc_core.evaluation.trials import Policy, Result, Trials, recorded_retry, time_steps
 from sc_core.generators import generator_kind
-from sc_core.inference.policy import Retry, asking, falls_short
-from sc_core.inference.rounds import Attempt, Trajectory
 from sc_core.problems.survey import retries
+from sc_core.repair.policy import Retry, asking, falls_short
+from sc_core.repair.rounds import Attempt, Trajectory
 from sc_core.settings.sections import PolicyStep
 from sc_storage.pool.tables import read_prompts, read_table
 from sc_tasks.runtime import loaded, reads

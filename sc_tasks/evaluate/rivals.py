@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from sc_core.base.errors import SelfcorrectError
 from sc_core.generators import generator_kind
-from sc_core.inference.policy import value_steers
+from sc_core.repair.policy import value_steers
 from sc_core.settings.sections import Settings
 from sc_storage.run.serving import checkpoint_name
 from sc_tasks.evaluate.systems import ORACLE_OF, System

@@ -14,8 +14,8 @@ from sc_core.data.records import Row, Score, prompt_text
 from sc_core.evaluation.figures import Outcome, compare, describe_outcomes, require_values
 from sc_core.evaluation.further import Further
 from sc_core.evaluation.repairs import describe_repairs
-from sc_core.inference.policy import value_steers
 from sc_core.problems import Problem
+from sc_core.repair.policy import value_steers
 from sc_storage.pool.tables import read_prompts, read_table
 from sc_tasks.evaluate.systems import CORRECTORS, DRAFTING, ORACLES, System
 from sc_tasks.runtime import loaded, reads

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from sc_core.base.digests import derive_seed
 from sc_core.data.records import Completion, Score
-from sc_core.inference.policy import correct, sample_again, value_steers
-from sc_core.inference.proposers import reasking, resampling
-from sc_core.inference.rounds import Attempt, Costs, Trajectory, drafts_for, judged, tally
+from sc_core.repair.policy import correct, sample_again, value_steers
+from sc_core.repair.proposers import reasking, resampling
+from sc_core.repair.rounds import Attempt, Costs, Trajectory, drafts_for, judged, tally
 from sc_storage.pool.tables import read_prompts, read_table, write_table
 from sc_tasks.evaluate.systems import ORACLES, REASKING, System
 from sc_tasks.runtime import loaded, reads

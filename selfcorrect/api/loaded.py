@@ -16,8 +16,13 @@ from sc_core.correctors.editing.explaining import Edit, explain
 from sc_core.data.records import Prompt, Row
 from sc_core.generators import Generator, build_generator, generator_kind
 from sc_core.generators.base import why_skipped
-from sc_core.inference.policy import asking, follow, steps_of, value_steers
-from sc_core.inference.rounds import (
+from sc_core.problems import build_problem
+from sc_core.problems.rows import to_row
+from sc_core.problems.survey import fails
+from sc_core.provenance.bundle import read_bundle, read_settings, with_feedback_decided, with_tuned
+from sc_core.provenance.fingerprint import Fingerprint
+from sc_core.repair.policy import asking, follow, steps_of, value_steers
+from sc_core.repair.rounds import (
     Attempt,
     Costs,
     Trajectory,
@@ -25,11 +30,6 @@ from sc_core.inference.rounds import (
     judged,
     tally,
 )
-from sc_core.problems import build_problem
-from sc_core.problems.rows import to_row
-from sc_core.problems.survey import fails
-from sc_core.provenance.bundle import read_bundle, read_settings, with_feedback_decided, with_tuned
-from sc_core.provenance.fingerprint import Fingerprint
 from sc_core.settings.file import as_overrides, override_settings
 from sc_core.settings.sections import PolicyStep
 from selfcorrect.api.edited_value import warn_of_edited_value

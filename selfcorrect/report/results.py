@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import Any
 
-from sc_core.inference.guards import REASONS
+from sc_core.repair.guards import REASONS
 from sc_tasks.evaluate.systems import CORRECTORS
 from selfcorrect.report.terminal import print_table, printable
 

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sc_core.inference import guards
-from sc_core.inference.guards import LOST_WORD, Passage, assess, objection, surprises
 from sc_core.metrics.perplexity import load_scorer, text_losses
 from sc_core.models.decoding import shared_prefixes
 from sc_core.problems import build_problem
+from sc_core.repair import guards
+from sc_core.repair.guards import LOST_WORD, Passage, assess, objection, surprises
 from sc_core.text.edits import changed_part
 from sc_core.text.feedback import faults
 from sc_core.text.tokens import split

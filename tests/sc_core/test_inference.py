@@ -5,9 +5,11 @@ import pytest
 
 from sc_core.data.records import Completion, Row, Score
 from sc_core.evaluation.figures import Outcome, bleu, compare, describe_outcomes
-from sc_core.inference.policy import asking, follow
-from sc_core.inference.proposers import correcting, reasking, resampling
-from sc_core.inference.rounds import (
+from sc_core.metrics.bootstrap import mean_with_interval
+from sc_core.problems import build_problem
+from sc_core.repair.policy import asking, follow
+from sc_core.repair.proposers import correcting, reasking, resampling
+from sc_core.repair.rounds import (
     REDRAWS,
     Attempt,
     Trajectory,
@@ -16,8 +18,6 @@ from sc_core.inference.rounds import (
     improve_unaided,
     judged,
 )
-from sc_core.metrics.bootstrap import mean_with_interval
-from sc_core.problems import build_problem
 
 ROW = Row(1, "Say", columns={"concepts": ["cat", "dog", "sun"]})
 

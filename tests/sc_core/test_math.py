@@ -7,13 +7,13 @@ from support.project import DATA, needs_data, published_lines
 from sc_core.base.errors import SelfcorrectError
 from sc_core.data.records import Completion
 from sc_core.datasets import math as math_data
-from sc_core.inference.rounds import Attempt, Trajectory, improve_by_vote, judged
 from sc_core.problems import build_problem
 from sc_core.problems.math.answers import read_answer
 from sc_core.problems.math.deriving import from_equation, from_notes
 from sc_core.problems.math.numbers import is_answer, numbers_in
 from sc_core.problems.math.problem import question_key
 from sc_core.problems.math.sandbox import Sandbox
+from sc_core.repair.rounds import Attempt, Trajectory, improve_by_vote, judged
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ from sc_core.data.records import Completion, Row
 from sc_core.evaluation.costs import Measured, choose, describe, matching_retry
 from sc_core.evaluation.shipping import verdict
 from sc_core.evaluation.trials import Result, Trials, candidates, recorded_retry
-from sc_core.inference.policy import asking, follow
-from sc_core.inference.rounds import Trajectory, judged
 from sc_core.problems import build_problem
+from sc_core.repair.policy import asking, follow
+from sc_core.repair.rounds import Trajectory, judged
 from sc_core.settings.sections import CostSettings
 from selfcorrect.report.shipping import shipping_notes
 

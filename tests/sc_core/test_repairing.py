@@ -6,12 +6,12 @@ import pytest
 
 from sc_core.correctors.base import Corrector, Proposal, Proposer
 from sc_core.data.records import Completion, Row
-from sc_core.inference import guards
-from sc_core.inference.guards import REASONS
-from sc_core.inference.repairing import correct_by_value
-from sc_core.inference.rounds import Attempt, Trajectory
 from sc_core.models.decoding import shared_prefixes
 from sc_core.problems import build_problem
+from sc_core.repair import guards
+from sc_core.repair.guards import REASONS
+from sc_core.repair.repairing import correct_by_value
+from sc_core.repair.rounds import Attempt, Trajectory
 
 DRAFT = "Dear Ada, your bill (number 7) has been ready since Monday, and we will send it by post."
 GOOD = DRAFT.replace("bill", "invoice")

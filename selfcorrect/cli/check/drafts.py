@@ -8,10 +8,10 @@ from sc_core.base.grouping import grouped
 from sc_core.data.records import Completion, Example, Row, prompt_text
 from sc_core.evaluation.warnings import gaming
 from sc_core.generators import build_generator, is_local
-from sc_core.inference.rounds import Attempt, judged
 from sc_core.problems import Problem
 from sc_core.problems.splits import outside_examples
 from sc_core.problems.survey import fails, require_passing
+from sc_core.repair.rounds import Attempt, judged
 from sc_core.settings.sections import Settings
 from sc_storage.pool.sampling import why_no_pair
 from selfcorrect.cli.check.correctors import shortened

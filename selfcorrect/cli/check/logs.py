@@ -11,9 +11,6 @@ from sc_core.correctors import Corrector, build_corrector
 from sc_core.data.records import Example, Row
 from sc_core.evaluation.figures import require_values
 from sc_core.evaluation.warnings import gaming, too_few_to_learn, too_few_to_measure
-from sc_core.inference.guards import Passage, surprises
-from sc_core.inference.repairing import correct_by_value
-from sc_core.inference.rounds import Attempt, Trajectory
 from sc_core.logs.choosing import WAVES
 from sc_core.logs.making import (
     MOST_PER_DRAFT,
@@ -25,6 +22,9 @@ from sc_core.logs.making import (
 )
 from sc_core.problems import Problem
 from sc_core.problems.survey import NO_PAIR_FROM_LOGS, Survey, fails, require_passing, score_drafts
+from sc_core.repair.guards import Passage, surprises
+from sc_core.repair.repairing import correct_by_value
+from sc_core.repair.rounds import Attempt, Trajectory
 from sc_core.settings.sections import Settings
 from sc_core.text.corpus import Corpus
 from selfcorrect.cli.check.correctors import check_limits, shortened, try_corrector

@@ -60,7 +60,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _log_repairs(counts: Counter[str]) -> None:
-    from sc_core.inference.guards import REASONS
+    from sc_core.repair.guards import REASONS
 
     declined = Counter({said: counts[f"declined_{key}"] for key, said in REASONS.items()})
     log.info(

@@ -11,10 +11,10 @@ from sc_core.base.digests import derive_seed
 from sc_core.data.records import Completion, Decoding, Row
 from sc_core.generators import Generator, generator_kind
 from sc_core.generators.server import ServerGenerator
-from sc_core.inference.guards import Passage, surprises
-from sc_core.inference.policy import steps_of, value_steers
 from sc_core.problems import build_problem
 from sc_core.provenance.bundle import Bundle
+from sc_core.repair.guards import Passage, surprises
+from sc_core.repair.policy import steps_of, value_steers
 from sc_core.settings.sections import Settings
 from selfcorrect.api.loaded import LoadedCorrector
 from selfcorrect.server.batcher import Batcher

@@ -7,8 +7,8 @@ from sc_core.base.digests import derive_seed
 from sc_core.correctors.base import Corrector
 from sc_core.data.records import Completion, Decoding, Prompt, Request, prompt_messages, prompt_text
 from sc_core.generators.base import Generator
-from sc_core.inference.rounds import Propose, Trajectory
 from sc_core.problems.base import Problem
+from sc_core.repair.rounds import Propose, Trajectory
 from sc_core.settings.sections import Settings
 
 

@@ -15,8 +15,8 @@ from sc_core.data.records import (
     prompt_text,
 )
 from sc_core.generators.base import Generator
-from sc_core.inference.guards import REASONS, assess
 from sc_core.problems.base import Problem
+from sc_core.repair.guards import REASONS, assess
 
 #: How often a round may be drawn again because it gave only texts already seen.
 REDRAWS = 4

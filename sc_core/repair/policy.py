@@ -11,9 +11,10 @@ from sc_core.base.digests import derive_seed
 from sc_core.correctors.base import Corrector
 from sc_core.data.records import Completion, Prompt, Score, prompt_messages
 from sc_core.generators.base import Generator
-from sc_core.inference.proposers import feedback_turns
-from sc_core.inference.repairing import correct_by_value
-from sc_core.inference.rounds import (
+from sc_core.problems.base import Problem
+from sc_core.repair.proposers import feedback_turns
+from sc_core.repair.repairing import correct_by_value
+from sc_core.repair.rounds import (
     Costs,
     Propose,
     Trajectory,
@@ -23,7 +24,6 @@ from sc_core.inference.rounds import (
     judged,
     tally,
 )
-from sc_core.problems.base import Problem
 from sc_core.settings.sections import PolicyStep, Settings
 
 #: Makes one generator call for each trajectory.

@@ -13,7 +13,8 @@ from itertools import islice, takewhile
 
 from sc_core.correctors.base import Corrector, Proposer
 from sc_core.data.records import Request, Score, prompt_text
-from sc_core.inference.guards import (
+from sc_core.problems.base import Problem
+from sc_core.repair.guards import (
     REASONS,
     Passage,
     Rises,
@@ -22,9 +23,8 @@ from sc_core.inference.guards import (
     reads_fluency,
     surprises,
 )
-from sc_core.inference.proposers import correcting
-from sc_core.inference.rounds import Attempt, Costs, Trajectory, improve_by_value
-from sc_core.problems.base import Problem
+from sc_core.repair.proposers import correcting
+from sc_core.repair.rounds import Attempt, Costs, Trajectory, improve_by_value
 
 #: How many texts are edited again in a round with no gain, and how many are checked at a time.
 BEAM, WAVE = 3, 16
