@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sc_core.base.errors import SelfcorrectError
+from sc_core.base.old_defaults import drop_old_defaults
 
 FORMAT = 2
 MANIFEST, SETTINGS = "manifest.json", "settings.json"
@@ -16,11 +17,13 @@ def read_stored(folder: Path, name: str) -> dict[str, Any]:
     try:
         stored = json.loads(path.read_bytes())
         version = int(stored["format"])
+        if version <= FORMAT:
+            drop_old_defaults(stored)
     except (FileNotFoundError, NotADirectoryError):
         raise SelfcorrectError(
             f"{folder} is not a run: it has no {name}. Name the folder given to --run."
         ) from None
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise SelfcorrectError(f"{path} is damaged. Restore it from a copy of the run.") from error
     if version > FORMAT:
         raise SelfcorrectError(

@@ -12,10 +12,13 @@ import openai
 from sc_core.base.errors import SelfcorrectError, TransientError, describe
 from sc_core.data.records import prompt_messages
 from sc_core.generators.base import Generator
+from sc_core.generators.keys import OPENAI_ACCOUNT, Credentials, credentials_for
 from sc_core.generators.parameters import Body, Refusals
 from sc_core.generators.replies import Choice, Failure, Usage, read_reply
 
 LONGEST_WAIT = 300
+#: An answer may take minutes, but a server that is there takes the connection at once.
+CONNECT_SECONDS = 10
 #: Sent in a failing prompt's place, to tell a bad row from bad settings.
 HARMLESS_PROMPT = "Say OK."
 Answer = tuple[list[Choice], Usage]
@@ -25,12 +28,13 @@ class Client:
     def __init__(self, generator: Generator) -> None:
         self.generator = generator
         self.section = generator.settings.generator
-        self.key = os.environ.get(self.section.api_key_env, "")
+        self.credentials = credentials_for(self.section.base_url, self.section.api_key_env)
+        self.key = self.credentials.key
         # Retries are ours, so that each counts against the budget and a pause holds every thread.
         self.openai = openai.OpenAI(
             base_url=self.section.base_url,
             api_key=self.key or "none",
-            timeout=self.section.request_seconds,
+            timeout=openai.Timeout(self.section.request_seconds, connect=CONNECT_SECONDS),
             max_retries=0,
         )
         self.refusals = Refusals()
@@ -76,7 +80,10 @@ class Client:
         route: Any = self.openai.chat.completions if chat else self.openai.completions
         needed = {name: body[name] for name in ("model", "messages" if chat else "prompt")}
         try:
-            response = route.with_raw_response.create(**needed, extra_body=body).http_response
+            sent = route.with_raw_response.create(
+                **needed, extra_body=body, extra_headers=_headers(self.credentials)
+            )
+            response = sent.http_response
         except openai.APIStatusError as error:
             response = error.response
         except openai.APIError as error:
@@ -149,8 +156,10 @@ class Client:
                 f"No usable answer from {url} after {attempts} attempts "
                 f"({status}{failure.message}). {fix}"
             )
-        if failure.is_bad_key:
-            fix = f"Put a valid key in ${self.section.api_key_env}."
+        if failure.is_bad_key and self.credentials.variable:
+            fix = f"Put a valid key in ${self.credentials.variable}."
+        elif failure.is_bad_key:
+            fix = f"It was sent no key. Set {setting('api_key_env')} to the variable that holds it."
         elif failure.status == 404:
             fix = f"Check {setting('model')}, {setting('api')}, and the path of base_url."
         elif failure.status in (402, 429):
@@ -158,3 +167,13 @@ class Client:
         else:
             fix = f"Check {setting('model')}, its max_new_tokens and options, and the account."
         return SelfcorrectError(f"{url} refused a request ({failure.message}). {fix}")
+
+
+def _headers(credentials: Credentials) -> dict[str, Any]:
+    """OpenAI's library adds headers from its own variables, whoever the server is."""
+    inherited = list(OPENAI_ACCOUNT)
+    if not credentials.is_openai:
+        lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+        inherited += [line.partition(":")[0].strip().lower() for line in lines if ":" in line]
+    headers: dict[str, Any] = dict.fromkeys(inherited, openai.omit)
+    return headers | credentials.headers | {"authorization": f"Bearer {credentials.key or 'none'}"}

@@ -4,7 +4,15 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
 
 from sc_core.base.copies import local_copy, place_of_copy
 from sc_core.base.remote import check_url, is_url
@@ -17,6 +25,14 @@ Natural = Annotated[int, Field(ge=0)]
 Amount = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+#: Stored as `$NAME`, which tells the user's choice from the default that earlier releases stored.
+KeyVariable = Annotated[
+    str,
+    Field(pattern=r"^(\$?[A-Za-z_][A-Za-z0-9_]*)?$"),
+    BeforeValidator(lambda name: "" if name is None else name),
+    AfterValidator(lambda name: name.removeprefix("$")),
+    PlainSerializer(lambda name: f"${name}" if name else ""),
+]
 PolicyStep = Literal["correct", "resample", "reask"]
 TopP = Annotated[float, Field(gt=0, le=1)]
 RewriteMetric = Literal["sari", "sari_sentence", "gleu", "bleu", "ter", "exact"]
@@ -58,7 +74,7 @@ class AnotherModel(Section):
     model: str
     base_url: Address | None = None
     api: Literal["chat", "completions"] = "chat"
-    api_key_env: Variable = "OPENAI_API_KEY"
+    api_key_env: KeyVariable = ""
     concurrency: Count = 8
     thinking: bool | None = None
     options: dict[str, Any] = {}
@@ -140,14 +156,15 @@ class GeneratorSettings(Section):
     """The address of an OpenAI-compatible server, such as `http://localhost:8000/v1`."""
     api: Literal["chat", "completions"] = "chat"
     """Which of that server's routes to use."""
-    api_key_env: Variable = "OPENAI_API_KEY"
-    """The environment variable that holds its key."""
+    api_key_env: KeyVariable = ""
+    """The environment variable that holds its key. Default: a known provider's own, such as
+    `OPENAI_API_KEY` for OpenAI. Any other server gets no key."""
     concurrency: Count = 8
     """Requests in flight, per process."""
     max_requests: Count | None = None
     """The most requests that a run may send, with failed ones and those to a judge or a critic.
     Default: no limit."""
-    request_seconds: Positive = 120.0
+    request_seconds: Positive = 600.0
     """How long to wait for one answer."""
     request_retries: Natural = 5
     """Further attempts of a request when the server is busy or away."""

@@ -239,6 +239,7 @@ def test_a_judge_is_within_the_budget_and_is_not_paid_twice(project, server):
 
 def test_no_request_is_paid_for_twice_and_no_key_is_stored(project, server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "hunter2")
+    project.configure({"generator.api_key_env": "OPENAI_API_KEY"})
 
     def script(body):
         if len(server.requests) == 11:

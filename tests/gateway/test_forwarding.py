@@ -200,7 +200,7 @@ def test_an_error_keeps_its_status_and_hides_the_address_and_key(
 ):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-hunter2")
     server.script = in_turn(refusal(status, f"sk-hunter2 fails at {server.url}", retry_after=3))
-    with gateway(config) as client:
+    with gateway(config, "generator.api_key_env=OPENAI_API_KEY") as client:
         reply = client.post(CHAT, json=ASK, headers={"authorization": "Bearer theirs"})
     assert (reply.status_code, reply.headers["retry-after"]) == (status, "3")
     assert reply.json() == {"error": {"message": "*** fails at ***"}}

@@ -107,7 +107,7 @@ def test_the_token_limit_is_never_left_out(remote, server):
 
 def test_an_error_in_a_list_is_shown(remote, server):
     server.script = in_turn(listed("The key is not valid."))
-    with pytest.raises(SelfcorrectError, match=r"The key is not valid\..*\$OPENAI_API_KEY"):
+    with pytest.raises(SelfcorrectError, match=r"The key is not valid\..*generator\.api_key_env"):
         one(remote())
     assert len(server.requests) == 1
 

@@ -55,7 +55,7 @@ class MockServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}/v1"
         self.script = lambda body: answer(choice(f"{asked(body)} {body.get('seed')}"))
-        self.requests, self.times, self.keys = [], [], []
+        self.requests, self.times, self.keys, self.headers = [], [], [], []
         self.busy = self.busiest = 0
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -68,6 +68,7 @@ class Handler(BaseHTTPRequestHandler):
             server.requests.append(body)
             server.times.append(time.monotonic())
             server.keys.append(self.headers["authorization"])
+            server.headers.append(self.headers)
             server.busy += 1
             server.busiest = max(server.busiest, server.busy)
         status, reply, headers = server.script(body)
