@@ -5,6 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Prompt = str | list[dict[str, str]]
+#: The columns that hold what a row's own request demands. `sc_core.values.demands` explains them.
+REQUEST_SCHEMA = "request_schema"
+REQUEST_TOOLS = "request_tools"
+REQUEST_TOOL_CHOICE = "request_tool_choice"
+REQUEST_ONLY = "request_only"
+REQUEST_COLUMNS = (REQUEST_SCHEMA, REQUEST_TOOLS, REQUEST_TOOL_CHOICE, REQUEST_ONLY)
 
 
 def prompt_text(prompt: Prompt) -> str:
@@ -32,6 +38,17 @@ class Row:
     #: What the generator is asked, where that is more than the prompt: a served chat's history.
     conversation: list[dict[str, str]] | None = None
 
+    @property
+    def has_demands(self) -> bool:
+        """Whether its request came with a schema or with tools."""
+        given = (self.columns.get(name) for name in (REQUEST_SCHEMA, REQUEST_TOOLS))
+        return any(cell not in (None, "", []) for cell in given)
+
+    @property
+    def is_request_only(self) -> bool:
+        """Whether the checker is not meant for it. A table's cell says so as text."""
+        return str(self.columns.get(REQUEST_ONLY)).lower() in ("true", "1")
+
 
 @dataclass(frozen=True)
 class Score:
@@ -43,6 +60,8 @@ class Score:
     error: str | None = None
     #: The text with only its form repaired, if the value function offers that.
     fix: str | None = None
+    #: False if the text breaks its request's schema or tools. It then loses to any that does not.
+    fits: bool = True
 
     def __post_init__(self) -> None:
         # NaN sorts above every number in SQL, so it must never get as far as the pool.
@@ -52,14 +71,17 @@ class Score:
         object.__setattr__(self, "value", float(self.value or 0) if finite else None)
 
     def beats(self, other: "Score") -> bool:
-        return self.value is not None and (other.value is None or self.value > other.value)
+        if self.value is None or other.value is None:
+            # A text whose check failed may well be right, and one that does not fit is not.
+            return self.value is not None and self.fits
+        return (self.fits, self.value) > (other.fits, other.value)
 
     def reaches(self, target: float | None) -> bool:
-        return self.value is not None and target is not None and self.value >= target
+        return self.fits and self.value is not None and target is not None and self.value >= target
 
     def repairs(self, failing: "Score", target: float | None) -> bool:
         """Whether a text with this score mends one that fails. With no target, any gain does."""
-        return self.beats(failing) if target is None else self.reaches(target)
+        return self.fits and self.beats(failing) if target is None else self.reaches(target)
 
 
 @dataclass(frozen=True)

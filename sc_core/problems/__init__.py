@@ -10,6 +10,7 @@ BUILT_IN = {
     "toxicity": "sc_core.problems.toxicity:ToxicityProblem",
     "rewrite": "sc_core.problems.rewrite:RewriteProblem",
     "custom": "sc_core.problems.custom:CustomProblem",
+    "request": "sc_core.problems.custom:RequestProblem",
 }
 
 

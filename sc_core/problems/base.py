@@ -18,6 +18,7 @@ from sc_core.generators.base import Journal
 from sc_core.settings.sections import Settings
 
 if TYPE_CHECKING:
+    from sc_core.values.demands import Demands
     from sc_core.values.fluency import FluencyGuard
 
 LONGEST_CUT, MOST_KNOWN_SCORES = 5, 1 << 17
@@ -63,7 +64,10 @@ class Problem(ABC):
 
         The first that does best under the value is delivered with no further evidence.
         """
-        return [] if score.fix is None else [score.fix]
+        offered = [] if score.fix is None else [score.fix]
+        if not row.has_demands or score.error:
+            return offered
+        return [*_demands(row).fixes(text), *offered]
 
     def guesses(self, row: Row, text: str, score: Score) -> list[str]:
         """Repairs by rules that may be wrong, best first. Like a corrector, they need evidence."""
@@ -139,6 +143,10 @@ class Problem(ABC):
     def keep_journal(self, journal: Journal) -> None:  # noqa: B027
         """Have any model that the value asks keep its answers and its count of requests here."""
 
+    def is_checked(self, row: Row) -> bool:
+        """Whether `score` is asked about this row. If not, its request's demands alone decide."""
+        return not row.is_request_only
+
     def check_scorable(self, row: Row) -> None:  # noqa: B027
         """Raises ValueError if the row lacks something that only `score` reads."""
 
@@ -198,7 +206,10 @@ class Problem(ABC):
         return " ".join(text.split())
 
     def judge(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
-        """`score`, checked and with the fluency guard. The rest of the product calls this."""
+        """The demands of the row's request, then `score` and the fluency guard.
+
+        The rest of the product calls this.
+        """
         if (known := self.known_scores) is None:
             return self._judge(rows, texts)
         if len(known) > MOST_KNOWN_SCORES:
@@ -213,13 +224,43 @@ class Problem(ABC):
         return [fresh.get(key) or known[key] for key in keys]
 
     def _judge(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
+        scores = [self._by_demands(row, text) for row, text in zip(rows, texts, strict=True)]
+        # The value is not shown what breaks a schema, so it can count on parsing its text.
+        shown = [
+            place
+            for place, score in enumerate(scores)
+            if score.fits and not score.error and self.is_checked(rows[place])
+        ]
+        found = self._by_value([rows[n] for n in shown], [texts[n] for n in shown])
+        for place, score in zip(shown, found, strict=True):
+            demands_decide = score.value is None and not score.error and rows[place].has_demands
+            if not demands_decide:
+                scores[place] = score
+        return scores
+
+    def _by_demands(self, row: Row, text: str) -> Score:
+        """At the target if the text fits, and with no value if the row demands nothing."""
+        if not row.has_demands:
+            return Score()
+        try:
+            score = _demands(row).score(text)
+        except ValueError as error:
+            return Score(error=str(error))
+        target = 1.0 if self.target is None else self.target
+        if score.reaches(1):
+            return Score(target, "")
+        # The pool keeps values and not `fits`, so a misfit also lies below the usual range.
+        ceiling = min(target, 0.0) if self.is_checked(row) else target
+        return Score((score.value or 0.0) + (ceiling - 1), score.feedback, fits=False)
+
+    def _by_value(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
         scores = self.score(rows, texts) if rows else []
         if len(scores) != len(texts) or not all(isinstance(score, Score) for score in scores):
             raise SelfcorrectError(
                 f"{type(self).__name__}.score returned {len(scores)} items for {len(texts)} "
                 "texts. It must return one selfcorrect.Score for each."
             )
-        if self.settings.problem.max_perplexity is None:
+        if self.settings.problem.max_perplexity is None or not texts:
             return scores
         penalties = self._guard.penalties(texts)
         return [_penalised(score, less) for score, less in zip(scores, penalties, strict=True)]
@@ -242,6 +283,12 @@ class Problem(ABC):
                 "problem.template: braces must hold a column's name. For a plain brace, double it."
             )
         return [name for name, _ in names]
+
+
+def _demands(row: Row) -> "Demands":
+    from sc_core.values.demands import Demands  # Most problems never need its validator.
+
+    return Demands.of(row)
 
 
 def text_list(cell: Any, column: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The user's own task: a value function, or a weighted sum of several."""
+"""The user's own task: a value function, a weighted sum of several, or none."""
 
 from collections.abc import Sequence
 
@@ -32,8 +32,22 @@ class CustomProblem(Problem):
             value.keep_journal(journal)
 
     def check_scorable(self, row: Row) -> None:
-        for value in self.values:
+        for value in self.values if self.is_checked(row) else ():
             value.check_row(row)
+
+    def fixes(self, row: Row, text: str, score: Score) -> list[str]:
+        found = super().fixes(row, text, score)
+        if self._shows_value(row, score):
+            found += [fix for value in self.values for fix in value.fixes(row, text)]
+        return list(dict.fromkeys(found))
+
+    def guesses(self, row: Row, text: str, score: Score) -> list[str]:
+        if not self._shows_value(row, score):
+            return []
+        return [guess for value in self.values for guess in value.guesses(row, text)]
+
+    def _shows_value(self, row: Row, score: Score) -> bool:
+        return score.fits and self.is_checked(row)
 
     def score(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
         by_value = [value.score(rows, texts) for value in self.values]
@@ -50,4 +64,18 @@ class CustomProblem(Problem):
         # Rounded, so that 0.7 + 0.2 + 0.1 reaches a target of 1.
         total = round(sum(weight * value for _, weight, value in known), 12) if known else None
         feedback = "; ".join(score.feedback for score in scores if score.feedback)
-        return Score(total, feedback, parts)
+        # Once one is taken, the text is scored again, and the next term can offer its own.
+        fix = next((score.fix for score in scores if score.fix is not None), None)
+        return Score(total, feedback, parts, fix=fix)
+
+
+class RequestProblem(Problem):
+    """No checker: a text is held to its row's own request, and has no value if that has none."""
+
+    target = 1.0
+
+    def is_checked(self, row: Row) -> bool:
+        return False
+
+    def score(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
+        return [Score()] * len(texts)

@@ -10,6 +10,7 @@ from sc_core.values.function import FunctionValue
 
 READY_MADE = {
     "json_schema": "sc_core.values.schemas:JsonSchema",
+    "tool_calls": "sc_core.values.tool_calls:ToolCalls",
     "regex": "sc_core.values.rules:Regex",
     "length": "sc_core.values.rules:Length",
     "banned_words": "sc_core.values.rules:BannedWords",

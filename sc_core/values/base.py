@@ -32,6 +32,14 @@ class Value:
     def score_text(self, text: str) -> Score:
         raise NotImplementedError
 
+    def fixes(self, row: Row, text: str) -> list[str]:
+        """Exact repairs of the text, as for `Problem.fixes`."""
+        return []
+
+    def guesses(self, row: Row, text: str) -> list[str]:
+        """Repairs that may be wrong, as for `Problem.guesses`."""
+        return []
+
 
 class ReadyValue(Section, Value):
     """A value from 0 to 1 whose fields are its options in the settings file."""

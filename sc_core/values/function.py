@@ -66,7 +66,8 @@ class FunctionValue(Value):
         failed: list[int] = []
         for row, text, reply in zip(rows, texts, self._replies(rows, texts), strict=True):
             if isinstance(reply, list):
-                scores.append(Score(*reply))
+                value, feedback, parts, fix = reply
+                scores.append(Score(value, feedback, parts, fix=fix))
             elif "not_finite" in reply:
                 scores.append(Score() if self._abstains(reply) else Score(error=reply["error"]))
             else:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-#: A text's `[value, feedback, parts]`, or an object whose `error` says why it has no value.
+#: A text's `[value, feedback, parts, fix]`, or an object whose `error` says why it has none.
 Reply = list[Any] | dict[str, Any]
 
 
@@ -32,7 +32,14 @@ def read_result(result: Any, logged: Mapping[str, Any] | None = None) -> Reply:
         if (part := _number(item)) is not None and math.isfinite(part):
             parts[str(name)] = part
     # Half of a surrogate pair could not be stored.
-    return [number, feedback and feedback.encode(errors="replace").decode(), parts]
+    return [number, feedback and feedback.encode(errors="replace").decode(), parts, _fix(result)]
+
+
+def _fix(result: Any) -> str | None:
+    """Anything but text under that name is a part score, or the function's own affair."""
+    fix = result.get("fix") if isinstance(result, Mapping) else getattr(result, "fix", None)
+    is_storable = isinstance(fix, str) and fix == fix.encode(errors="replace").decode()
+    return fix if is_storable else None
 
 
 def read_batch(results: Any, count: int, logged: Mapping[str, list[Any]]) -> list[Reply]:

@@ -79,6 +79,14 @@ def standardize(schema: dict[str, Any]) -> None:
         schema["type"] = types if "null" in types else [*types, "null"]
 
 
+def allow_null_option(schema: dict[str, Any]) -> None:
+    """OpenAI's guide writes an optional choice as a type with "null" and an enum without it."""
+    types, options = schema.get("type"), schema.get("enum")
+    is_optional = isinstance(types, list) and "null" in types
+    if is_optional and isinstance(options, list) and None not in options:
+        options.append(None)
+
+
 def constrains(schema: Any) -> bool:
     if not isinstance(schema, dict):
         return schema is False

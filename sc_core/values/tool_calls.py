@@ -1,0 +1,47 @@
+"""The ready-made value `tool_calls`."""
+
+from collections.abc import Sequence
+from typing import ClassVar, get_args
+
+from sc_core.data.records import Row, Score
+from sc_core.exact.calls import Form
+from sc_core.values.base import ReadyValue, cell, needed_cell, nested
+from sc_core.values.demands import Demands
+from sc_core.values.tools import ToolChoice, Tools, read_tools
+
+
+class ToolCalls(ReadyValue):
+    """1 / (1 + faults) for a list of calls of the row's tools, and 0 for any other text."""
+
+    pass_or_fail: ClassVar[bool] = True
+    column: str = "tools"
+    #: The one form that passes. Without it, a row may name its own in `call_form`.
+    form: Form | None = None
+
+    def check_row(self, row: Row) -> None:
+        tools = self._tools(row)
+        for name in tools.parameters:
+            tools.schema(name)
+
+    def score(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Score]:
+        return [self._demands(row).score(text) for row, text in zip(rows, texts, strict=True)]
+
+    def fixes(self, row: Row, text: str) -> list[str]:
+        return self._demands(row).fixes(text)
+
+    def _demands(self, row: Row) -> Demands:
+        return Demands(None, self._tools(row), row.draft)
+
+    def _tools(self, row: Row) -> Tools:
+        given = nested(needed_cell(row, self.column, "tool_calls"), self.column)
+        try:
+            parameters = read_tools(given)
+        except ValueError as error:
+            raise ValueError(f"`{self.column}` {error}") from error
+        if not parameters:
+            raise ValueError(f"`{self.column}` has no tool with a `name`. Add the request's tools")
+        form = self.form or cell(row, "call_form") or None
+        if form not in (None, *get_args(Form)):
+            raise ValueError(f'`call_form` must be "json" or "python", not {form!r:.40}')
+        choice = ToolChoice.read(nested(cell(row, "tool_choice"), "tool_choice"))
+        return Tools(parameters, choice, form)
