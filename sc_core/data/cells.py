@@ -66,6 +66,15 @@ def reach(holder: Any, name: str) -> Any:
     return ABSENT
 
 
+def cell_at(holder: Any, name: str) -> Any:
+    """Like `reach`, with None where there is no such field."""
+    return None if (found := reach(holder, name)) is ABSENT else found
+
+
+def without(fields: dict[str, Any], *columns: str) -> dict[str, Any]:
+    return {name: cell for name, cell in fields.items() if name not in columns}
+
+
 def _field(holder: Any, key: str) -> Any:
     if isinstance(holder, list) and re.fullmatch(r"-?[0-9]{1,9}", key):
         return holder[int(key)] if -len(holder) <= int(key) < len(holder) else ABSENT

@@ -33,11 +33,19 @@ REPLY_PLACES = (
     "messages",
 )
 CONTENT_KEYS = ("content", "parts", "value", "tool_calls", "function_call", "refusal")
-CALL_PARTS = ("tool_use", "tool_call", "function_call", "functionCall", "toolUse")
+CALL_PARTS = (
+    "tool_use",
+    "tool_call",
+    "function_call",
+    "custom_tool_call",
+    "functionCall",
+    "toolUse",
+)
 RESULT_PARTS = (
     "tool_result",
     "tool_call_response",
     "function_call_output",
+    "custom_tool_call_output",
     "function_response",
     "functionResponse",
     "toolResult",
@@ -46,8 +54,10 @@ REASONING_PARTS = ("thinking", "redacted_thinking", "reasoning", "reasoningConte
 #: The Responses API lists these beside messages.
 LONE_PARTS = {
     "function_call": "assistant",
+    "custom_tool_call": "assistant",
     "reasoning": "assistant",
     "function_call_output": "user",
+    "custom_tool_call_output": "user",
 }
 
 

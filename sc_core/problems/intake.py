@@ -10,6 +10,7 @@ from sc_core.base.errors import SelfcorrectError
 from sc_core.data.formats import Record
 from sc_core.data.sources import parse_lines
 from sc_core.data.spans import News, Span, find_news, read_span
+from sc_core.data.traces import with_otlp_spans
 from sc_core.problems.base import Problem
 from sc_core.problems.rows import read_fields
 from sc_core.settings.sections import Settings
@@ -61,7 +62,7 @@ def read_batch(batch: Batch, problem: Problem, faults: list[str] | None) -> list
         if by_line and faults is not None:
             encoding = problem.settings.problem.encoding or "utf-8"
             lines = parse_lines(content, path, span.first_line, encoding)
-            records += lines.records
+            records += with_otlp_spans(lines.records)
             faults += lines.faults
         else:
             records += read_fields(path, problem, content)

@@ -12,7 +12,7 @@ from sc_core.base.grouping import grouped
 from sc_core.data.records import Row
 from sc_core.problems.base import Problem
 from sc_core.problems.intake import Batch, allow_faults, read_batch
-from sc_core.problems.rows import placed_rows
+from sc_core.problems.rows import former_rows, placed_rows
 from sc_core.problems.splits import ID_TAKEN, group_keys, row_checks, unique_names
 from sc_core.problems.survey import MOST_HELD_OUT
 
@@ -62,14 +62,16 @@ class Joining:
         checks = row_checks(self.problem, training)
         mapping = self.settings.problem.columns
         read = placed_rows(records, mapping, source, self.problem, checks, faults, numbered=False)
-        contents = [_content(row) for _, row in read]
-        alike = held.filter(pl.col("content").is_in(contents))
+        by_place = grouped(records)
+        readings = [self._contents(by_place[where], row) for where, row in read]
+        alike = held.filter(pl.col("content").is_in([each for own in readings for each in own]))
         known, texts = set(alike.select("id", "content").rows()), set(alike["content"])
         same_id = held.filter(pl.col("id").is_in([str(row.id) for _, row in read]))
         first = {id_: rest for id_, *rest in same_id.select("id", "asks", "logged").rows()}
         last, rows, repeated = self._last_number(held, [row for _, row in read]), [], 0
-        for (where, row), content in zip(read, contents, strict=True):
-            if (str(row.id), content) in known or (row.id == where and content in texts):
+        for (where, row), contents in zip(read, readings, strict=True):
+            has_known_id = any((str(row.id), content) in known for content in contents)
+            if has_known_id or (row.id == where and contents & texts):
                 repeated += 1
                 continue
             if row.id == where:
@@ -83,6 +85,12 @@ class Joining:
         allow_faults(faults, len(rows) + repeated, source, self.settings)
         self.counts.update(dropped_bad_rows=len(faults), dropped_rows_held_already=repeated)
         return rows
+
+    def _contents(self, records: list[dict[str, Any]], row: Row) -> set[str]:
+        """The run may hold the row as an earlier release read it. `records` are at its place."""
+        # Where several share a line, it cannot be told which of them the row is from.
+        former = former_rows(records[0], row, self.problem) if len(records) == 1 else ()
+        return {_content(each) for each in (row, *former)}
 
     def _last_number(self, held: pl.DataFrame, rows: list[Row]) -> int:
         """Rows with no id are numbered on from here, which in one growing file is their place."""

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +11,21 @@ from sc_core.base.errors import SelfcorrectError
 from sc_core.data.cells import ABSENT, parsed, reach, unquoted
 from sc_core.data.chats import ROLES, chat_in, is_chat, read_turns, reply_in, with_system
 from sc_core.data.formats import Record, check_limits, read_records
+from sc_core.data.former_logs import former_readings
 from sc_core.data.logs import (
     CHAT_COLUMNS,
     EXCHANGES,
-    NoReply,
+    check_request_is_whole,
+    has_response_beside_chat,
     joined,
     with_batch_result,
     with_logged,
 )
 from sc_core.data.mapping import header_names, mapped, near_misses, our_name, why_not_found
 from sc_core.data.records import Row
+from sc_core.data.responses import draft_in, is_response
+from sc_core.data.traces import MODEL_KINDS, span_kind, with_otlp_spans
+from sc_core.data.unusable import Skips, Unusable, check_row_is_whole
 from sc_core.problems.base import Problem
 
 Check = Callable[[Row], None]
@@ -35,7 +40,7 @@ def read_fields(path: Path, problem: Problem, content: bytes | None = None) -> I
     expected = problem.known_columns() | theirs
     encoding = section.encoding or "utf-8"
     records = read_records(path, expected, problem.line_column, encoding, content)
-    return iter(joined(records, path))
+    return iter(joined(with_otlp_spans(records), path))
 
 
 def read_rows(path: Path, problem: Problem, *checks: Check, must_map: bool = False) -> list[Row]:
@@ -67,8 +72,9 @@ def placed_rows(
 
     A row with no `id` is known by its number, or else by its place.
     """
-    _warn_of_broken_chats(records)
-    named = _named_records(records, mapping, path, problem, faults)
+    skips = Skips()
+    named = _named_records(records, mapping, problem, faults, skips)
+    _warn_of_broken_chats([records[number - 1] for number, _, _ in named])
     columns = {column for _, _, fields in named for column in fields}
     for column, ours in near_misses(columns, problem.known_columns()):
         log.warning(
@@ -78,11 +84,17 @@ def placed_rows(
         )
     # A column that some rows have is merely empty in the others.
     blanks = dict.fromkeys(sorted(problem.template_columns() & columns))
+    checks = [check_row_is_whole, *checks]
     placed = []
     for number, where, fields in named:
-        with _blaming(where, faults):
+        with _blaming(where, faults, skips):
             row = _row(blanks | fields, number if numbered else where, problem, checks)
             placed.append((where, row))
+    skipped = skips.sentences(len(records))
+    if skipped and not placed and faults is None:
+        raise SelfcorrectError("\n  ".join([f"{path} has no row that can be used:", *skipped]))
+    for sentence in skipped:
+        log.warning("%s", sentence)
     rows = [row for _, row in placed]
     _warn_of_drafts([fields for _, _, fields in named], rows, path, problem)
     _warn_of_roles(rows, path)
@@ -104,13 +116,18 @@ def renamed(fields: dict[str, Any], problem: Problem) -> dict[str, Any]:
 
 
 @contextmanager
-def _blaming(where: str, faults: list[str] | None = None) -> Iterator[None]:
+def _blaming(
+    where: str, faults: list[str] | None = None, skips: Skips | None = None
+) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        if faults is None:
+        if skips is not None and isinstance(error, Unusable):
+            skips.add(where, error)
+        elif faults is not None:
+            faults.append(f"{where}: {error}.")
+        else:
             raise SelfcorrectError(f"{where}: {error}.") from error
-        faults.append(f"{where}: {error}.")
 
 
 def _row(
@@ -139,42 +156,50 @@ def found_mapping(
     return found
 
 
+def former_rows(given: dict[str, Any], row: Row, problem: Problem) -> Iterator[Row]:
+    """What an earlier release may have made of the record that is now read as `row`."""
+    fields = _named(given, problem.settings.problem.columns, problem)
+    for former in former_readings(fields, row.draft):
+        with suppress(ValueError):
+            yield problem.read_row(former | {"id": row.id})
+
+
 def _named_records(
     records: list[Record],
     mapping: dict[str, str],
-    path: Path,
     problem: Problem,
     faults: list[str] | None,
+    skips: Skips,
 ) -> list[tuple[int, str, dict[str, Any]]]:
-    """Each record's number, place and fields, but for logged requests that got no reply."""
-    known = problem.known_columns()
-    named, unanswered = [], []
+    """Each record's number, place and fields, but for the logged rows that are of no use."""
+    traced = (given for _, given in records if "prompt" not in given)
+    has_model_calls = any(span_kind(given) in MODEL_KINDS for given in traced)
+    named = []
     for number, (where, given) in enumerate(records, 1):
-        with _blaming(where, faults):
+        with _blaming(where, faults, skips):
             check_limits(given)
-            fields = mapped(given, mapping, known)
-            # Where a mapping finds nothing, the file's own column of our name must not stand in.
-            for ours, theirs in mapping.items():
-                if reach(given, theirs) is ABSENT and our_name(ours, known) in fields:
-                    fields[our_name(ours, known)] = None
-            try:
-                fields = _with_logs(_with_cells_read(fields), given, problem)
-            except NoReply as cause:
-                unanswered.append(f"{where}: {cause!s:.200}")
-                continue
+            fields = _named(given, mapping, problem)
+            if isinstance(request := parsed(reach(given, mapping.get("prompt", "prompt"))), dict):
+                check_request_is_whole(request)
+            if is_response(fields.get("draft")):
+                fields["draft"] = draft_in(fields["draft"])
+            fields = _with_logs(fields, given, problem, has_model_calls)
             # JSON in a cell was a mere text to the first check.
             for name, cell in fields.items():
                 if cell is not given.get(name):
                     check_limits(cell)
             named.append((number, where, fields))
-    if not named and faults is None:
-        raise SelfcorrectError(f"{path}: no request got a reply. The first is {unanswered[0]}")
-    if unanswered:
-        log.warning(
-            "%d of %d requests got no reply, and are skipped. The first is %s",
-            *(len(unanswered), len(records), unanswered[0]),
-        )
     return named
+
+
+def _named(given: dict[str, Any], mapping: dict[str, str], problem: Problem) -> dict[str, Any]:
+    known = problem.known_columns()
+    fields = mapped(given, mapping, known)
+    # Where a mapping finds nothing, the file's own column of our name must not stand in.
+    for ours, theirs in mapping.items():
+        if reach(given, theirs) is ABSENT and our_name(ours, known) in fields:
+            fields[our_name(ours, known)] = None
+    return _with_cells_read(fields)
 
 
 def _with_cells_read(fields: dict[str, Any]) -> dict[str, Any]:
@@ -189,15 +214,21 @@ def _with_cells_read(fields: dict[str, Any]) -> dict[str, Any]:
     return read
 
 
-def _with_logs(fields: dict[str, Any], given: dict[str, Any], problem: Problem) -> dict[str, Any]:
+def _with_logs(
+    fields: dict[str, Any], given: dict[str, Any], problem: Problem, has_model_calls: bool = False
+) -> dict[str, Any]:
     section = problem.settings.problem
     fields = with_batch_result(fields, given)
     if fields.get("prompt"):
         return fields
-    if is_chat(messages := fields.get("messages")):
-        return fields | {"messages": with_system(fields["messages"], fields)}
     worded = section.template is not None or fields.get(problem.line_column) is not None
-    return fields if messages or worded or "prompt" in section.columns else with_logged(fields)
+    is_log = not worded and "prompt" not in section.columns
+    messages = fields.get("messages")
+    if is_log and (not messages or has_response_beside_chat(fields)):
+        return with_logged(fields, has_model_calls)
+    if is_chat(messages):
+        return fields | {"messages": with_system(fields["messages"], fields)}
+    return fields
 
 
 def _warn_of_broken_chats(records: list[Record]) -> None:

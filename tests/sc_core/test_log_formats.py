@@ -143,10 +143,19 @@ LOGS = {
             "attributes.output.value": json.dumps(COMPLETION),
         }
     ],
+    "LiteLLM's spend log": [
+        {
+            "messages": {},
+            "proxy_server_request": {"model": "m", "messages": [SYSTEM, USER]},
+            "response": COMPLETION,
+        }
+    ],
+    "LiteLLM's other logs": [{"messages": [SYSTEM, USER], "response": COMPLETION}],
     "OpenTelemetry": [
         {
             "attributes": {
-                "gen_ai.input.messages": [in_parts("system", "Be brief."), in_parts("user", ASK)],
+                "gen_ai.system_instructions": [{"type": "text", "content": "Be brief."}],
+                "gen_ai.input.messages": [in_parts("user", ASK)],
                 "gen_ai.output.messages": [in_parts("assistant", "Cherry.")],
             }
         }
@@ -364,7 +373,7 @@ def test_retries_stay_a_column(read, caplog):
         ("a.jsonl", lines({"messages": [CHERRY]}), "only the assistant's turn"),
         ("a.jsonl", lines(result("a")), "Put the requests in the same file"),
         ("a.jsonl", lines(request("a"), request("a"), result("a")), "cannot be told apart"),
-        ("a.jsonl", lines(request("a"), result("a", {}, 500)), "no request got a reply"),
+        ("a.jsonl", lines(request("a"), result("a", {}, 500)), "1 of 1 requests got no reply"),
     ],
     ids=lambda value: value[:24],
 )
