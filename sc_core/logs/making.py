@@ -14,7 +14,7 @@ from sc_core.logs.realism import MOST_REAL, Real, repair_traits, traits
 from sc_core.logs.spoiling import Spoiler
 from sc_core.problems.base import Problem
 from sc_core.problems.survey import Survey, fails, retries
-from sc_core.repair.guards import Passage, objection, surprises
+from sc_core.repair.guards import Passage, damage, surprises
 from sc_core.text.corpus import Corpus
 from sc_core.text.feedback import faults
 from sc_core.text.tokens import Text, split
@@ -137,7 +137,7 @@ def repaired_texts(
                 for text, score in _better(draft, list(dict.fromkeys(texts)), problem)
                 # A change of case that only nears the target has merely confused the checker.
                 if (text.lower() != draft.text.lower() or score.reaches(target))
-                and not objection(
+                and not damage(
                     problem.settings, draft.prompt, draft.text, draft.score.feedback, text
                 )
             ]

@@ -10,6 +10,8 @@ from itertools import chain, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from sc_core.problems.base import Problem
+from sc_core.repair.facts import alters_values, closes_cut_off_json, repeats_a_key
+from sc_core.repair.replies import passes_by_remark
 from sc_core.settings.sections import Settings
 from sc_core.text.edits import changed_part, differences
 from sc_core.text.feedback import faults
@@ -25,6 +27,12 @@ REASONS = {
     "adds": "the repair would add too much",
     "garbles": "the repair would read badly",
     "unsure": "the repair was too unlikely",
+    "facts": "the repair had a number, id, name or address that is not from this row",
+    "alters": "the repair would change a value of the draft, or make one up",
+    "remarks": "the text would pass only by a remark about the fault",
+    "refuses": "the model refused or apologised, and gave no answer",
+    "cut_off": "the text was cut off",
+    "empty": "the model's answer was empty",
 }
 PAIRED_MARKS = (("(", ")"), ("[", "]"), ("{", "}"))
 #: How many tokens before an edit the fluency model reads, at least, and how many after it.
@@ -83,7 +91,22 @@ def assess(
 def objection(
     settings: Settings, prompt: str, draft: str, feedback: str | None, text: str
 ) -> str | None:
-    """A key of REASONS, by the rules that need no model."""
+    """A key of REASONS, by the rules that need no model. `foreign_facts` is asked apart."""
+    if reason := damage(settings, prompt, draft, feedback, text):
+        return reason
+    if repeats_a_key(draft, text):
+        return "garbles"
+    if closes_cut_off_json(draft, text):
+        return "cut_off"
+    if alters_values(prompt, draft, feedback, text):
+        return "alters"
+    return "remarks" if passes_by_remark(draft, feedback, text) else None
+
+
+def damage(
+    settings: Settings, prompt: str, draft: str, feedback: str | None, text: str
+) -> str | None:
+    """Whether it drops, adds or garbles too much. Stored pairs from logs were chosen by this."""
     limits, whole = settings.inference, split(draft)
     before, after = changed_part(whole, text)
     said, asked = split(feedback or "").places, split(prompt).places
@@ -135,15 +158,22 @@ class Passage(NamedTuple):
     new: str
     #: On the old text.
     feedback: str | None = None
+    #: The old and new words at the change's other places.
+    elsewhere: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def of(cls, old: str, new: str, feedback: str | None) -> "Passage":
-        """That of the first edit."""
-        return cls(*next(_windows(split(old), split(new), 0), ("", "")), feedback)
+        """One change, at every place where it was made."""
+        first, *others = list(dict.fromkeys(_windows(split(old), split(new), 0))) or [("", "")]
+        return cls(*first, feedback, tuple(others))
 
     @classmethod
     def all_of(cls, old: str, new: str, feedback: str | None) -> list["Passage"]:
         return [cls(*window, feedback) for window in _windows(split(old), split(new), REACH)]
+
+    @property
+    def places(self) -> list["Passage"]:
+        return [Passage(*window, self.feedback) for window in (self[:2], *self.elsewhere)]
 
     @property
     def lost_words(self) -> int:
@@ -177,29 +207,33 @@ def reads_fluency(settings: Settings) -> bool:
 def surprises(
     settings: Settings, passages: Sequence[Passage], known: Rises | None = None
 ) -> list[float]:
-    """By how many nats the fluency model finds each edit unlikely. `known` keeps what it read."""
+    """By how many nats the fluency model finds each edit unlikely, at its worst place.
+
+    `known` keeps what the model has read.
+    """
     if not (passages and reads_fluency(settings)):
         return [0.0] * len(passages)
     from sc_core.models.decoding.shared_prefixes import loss_rises
 
     known = {} if known is None else known
-    if new := [pair for pair in dict.fromkeys(p[:2] for p in passages) if pair not in known]:
+    windows = dict.fromkeys(place[:2] for passage in passages for place in passage.places)
+    if new := [window for window in windows if window not in known]:
         with _READING:
             rises = loss_rises(_fluency_model(settings.model_dump_json()), new)
         known.update(zip(new, rises, strict=True))
-    found = []
-    for passage in passages:
-        (rise, longer), before, after = known[passage[:2]], split(passage.old), split(passage.new)
-        quotes = (
-            split(each).words for fault in faults(passage.feedback) for each in fault.subjects
-        )
-        dictated = {word for quote in quotes if len(quote) > 3 for word in quote}
-        added = Counter(after.words) - Counter(before.words)
-        allowance = (ADDED_TOKEN if longer > 0 else REMOVED_TOKEN) * longer
-        allowance += DICTATED_WORD * sum(word in dictated for word in added.elements())
-        places = len(differences(before, after, with_case=False)) or 1
-        found.append(max(rise - allowance, 0) / places + passage.least_surprise)
-    return found
+    return [max(_surprise(place, known) for place in passage.places) for passage in passages]
+
+
+def _surprise(passage: Passage, known: Rises) -> float:
+    rise, longer = known[passage[:2]]
+    before, after = split(passage.old), split(passage.new)
+    quotes = (split(each).words for fault in faults(passage.feedback) for each in fault.subjects)
+    dictated = {word for quote in quotes if len(quote) > 3 for word in quote}
+    added = Counter(after.words) - Counter(before.words)
+    allowance = (ADDED_TOKEN if longer > 0 else REMOVED_TOKEN) * longer
+    allowance += DICTATED_WORD * sum(word in dictated for word in added.elements())
+    edits = len(differences(before, after, with_case=False)) or 1
+    return max(rise - allowance, 0) / edits + passage.least_surprise
 
 
 def _windows(old: Text, new: Text, reach: int) -> Iterator[tuple[str, str]]:

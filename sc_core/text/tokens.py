@@ -8,13 +8,13 @@ from itertools import pairwise
 
 import regex
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_LETTERS = rf"[\w--[{_UNSPACED}]]+"
+UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTERS = rf"[\w--[{UNSPACED_SCRIPTS}]]+"
 # Any other grapheme is a token of its own: a mark, an emoji, a character of an unspaced script.
 _TOKEN = regex.compile(
     rf"\r?\n(?:[^\S\n]*\n)*|{_LETTERS}(?:['’]{_LETTERS})*|(?=\S)\X", regex.VERSION1
 )
-_IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]")
+_IS_UNSPACED = regex.compile(rf"[{UNSPACED_SCRIPTS}]")
 _PART_BREAK = regex.compile(r"_+|(?<=\p{Ll})(?=\p{Lu})", regex.VERSION1)
 #: Stands before the first token and after the last.
 EDGE = ""

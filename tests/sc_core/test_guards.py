@@ -168,3 +168,14 @@ def test_a_continuation_is_read_after_its_prompt(settings, a_needs_a_noun, conti
     problem.continues_prompt = continues
     (found,) = assess(problem, "He is a", " fool and so am I", None, [" and so am I"])
     assert found.objection == reason
+
+
+def test_an_edit_made_in_two_places_is_as_surprising_as_its_worse_place(settings, monkeypatch):
+    def losses(_model, pairs):
+        return [(12.0 * ("a quickly car" in new), 0) for _, new in pairs]
+
+    monkeypatch.setattr(guards, "_fluency_model", lambda _: None)
+    monkeypatch.setattr(shared_prefixes, "loss_rises", losses)
+    draft = "He ran fast down the long hill today. It was a fast car."
+    once, twice = (Passage.of(draft, draft.replace("fast", "quickly", n), None) for n in (1, 2))
+    assert surprises(settings, [once, twice]) == [LOST_WORD, 12 + LOST_WORD]
