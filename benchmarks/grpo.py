@@ -25,8 +25,11 @@ from sc_core.metrics.bootstrap import mean_with_interval
 from sc_core.models.decoding.search import Start, decode
 from sc_core.models.training.language_model import freeze_embeddings
 from sc_core.problems.splits import read_split, training_and_validation
-from sc_core.repair.proposers import resampling
-from sc_core.repair.rounds import Trajectory, drafts_for, improve_by_value, judged
+from sc_core.repair.candidates import Trajectory
+from sc_core.repair.drafts import drafts_for, judged
+from sc_core.repair.loop import repair
+from sc_core.repair.policy import Policy
+from sc_core.repair.tools import Tools
 
 GROUP, PROMPTS = 8, 4
 
@@ -105,8 +108,8 @@ def evaluate(generator, problem, rows, temperature):
         Trajectory.begin(row, draft, settings.loop.seed)
         for row, draft in zip(rows, drafts, strict=True)
     ]
-    propose = resampling(generator, settings, temperature)
-    rounds = improve_by_value(trajectories, propose, "generator", problem)
+    tools = Tools(problem, None, lambda: generator, temperature)
+    rounds = repair(trajectories, Policy(["resampling"], tools))
 
     def figures(attempts):
         texts = [each.text for each in attempts]

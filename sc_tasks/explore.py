@@ -4,9 +4,13 @@ import math
 from dataclasses import replace
 
 from sc_core.base.digests import digest
-from sc_core.data.records import Completion, Request, Row, prompt_text
-from sc_core.repair.repairing import correct_by_value
-from sc_core.repair.rounds import Attempt, Costs, Trajectory, judged, tally
+from sc_core.data.records import Completion, Row
+from sc_core.repair.candidates import Costs, Trajectory
+from sc_core.repair.drafts import judged, scored_draft
+from sc_core.repair.loop import repair, take_step
+from sc_core.repair.policy import CORRECT, EXACT, Policy
+from sc_core.repair.steps.rewriting import Exploring
+from sc_core.repair.tools import Tools
 from sc_storage.pool.database import attach, connect, fetch
 from sc_storage.pool.records import Hypothesis, write_hypotheses
 from sc_storage.pool.tables import read_prompts
@@ -78,17 +82,15 @@ def explore_logs(
     parents = _choose(
         work, pool, "explore_logs", most=math.ceil(work.settings.loop.repairs / shards)
     )
-    live = [
-        Trajectory.begin(rows[parent.prompt_id], Attempt(parent.text, parent.score), 0)
-        for parent in parents
-    ]
+    live = _trajectories(rows, parents)
     rounds = []
     if live:
-        rounds = correct_by_value(live, loaded.trained_corrector(work, checkpoint), problem)
+        tools = Tools(problem, loaded.trained_corrector(work, checkpoint))
+        rounds = repair(live, Policy([EXACT, CORRECT], tools))
     repairs = [
         parent.child(each.answer.text, "corrector")
         for parent, each in zip(parents, live, strict=True)
-        if each.answer.text != parent.text
+        if each.answer.step == CORRECT
     ]
     write_hypotheses(work.out, "candidates", repairs)
     calls = sum(costs["corrector_calls"] for costs in rounds)
@@ -113,23 +115,25 @@ def _corrections(
 ) -> list[Hypothesis]:
     if not parents:
         return []
-    corrector = loaded.trained_corrector(work, checkpoint)
-    loop = corrector.settings.loop
-    decoding = corrector.settings.inference.decoding()
-    decoding = replace(decoding, mode="sample", temperature=loop.explore_temperature)
-    tries = [parent for parent in parents for _ in range(loop.explore_samples)]
-    requests = [
-        Request(
-            prompt_text(rows[parent.prompt_id].prompt),
-            parent.text,
-            (parent.score.feedback or "") if loop.feedback else None,
-            seed=work.seed(parent.prompt_id, number),
-        )
-        for number, parent in enumerate(tries)
-    ]
-    corrections = corrector.correct(requests, decoding)
-    tally(corrections, "corrector", costs)
+    parent_of = dict(zip(_trajectories(rows, parents), parents, strict=True))
+    tools = Tools(loaded.problem(work), loaded.trained_corrector(work, checkpoint))
+    step = Exploring(
+        Policy([], tools, steered=False),
+        list(parent_of),
+        lambda each, number: work.seed(parent_of[each].prompt_id, number),
+    )
+    (spent,) = take_step(step)
+    for name, amount in spent.items():
+        costs[name] += amount
     return [
         replace(parent.child(made.text, "corrector"), cut_off=made.cut_off)
-        for parent, made in zip(tries, corrections, strict=True)
+        for each, parent in parent_of.items()
+        for made in each.tried[1:]
+    ]
+
+
+def _trajectories(rows: dict[str, Row], parents: list[Hypothesis]) -> list[Trajectory]:
+    return [
+        Trajectory.begin(rows[each.prompt_id], scored_draft(each.text, each.score, each.cut_off), 0)
+        for each in parents
     ]

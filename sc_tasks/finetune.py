@@ -10,7 +10,7 @@ from sc_core.base.errors import SelfcorrectError
 from sc_core.data.records import Decoding, Row
 from sc_core.generators import is_local
 from sc_core.models.training.schedule import shuffled_batches, training_steps
-from sc_core.repair.rounds import judged
+from sc_core.repair.drafts import judged
 from sc_storage.pool.tables import read_prompts
 from sc_storage.run.checkpoints import PartialCheckpoints
 from sc_storage.run.serving import TUNED_GENERATOR

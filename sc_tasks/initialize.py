@@ -17,7 +17,7 @@ from sc_core.problems.splits import (
     training_splits,
     unique_names,
 )
-from sc_core.repair.rounds import Costs, tally
+from sc_core.repair.candidates import Costs, tally
 from sc_core.settings.sections import LoopSettings
 from sc_storage.pool.records import Hypothesis, write_hypotheses
 from sc_storage.pool.tables import prompt_record, read_prompts, write_table

@@ -2,9 +2,12 @@
 
 import logging
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
-from sc_core.correctors.base import nothing_to_learn
+from sc_core.correctors.base import Step, nothing_to_learn
+from sc_core.data.records import Example
 from sc_core.models.training.schedule import training_steps
 from sc_storage.pool.records import read_examples
 from sc_storage.run.checkpoints import PartialCheckpoints
@@ -47,24 +50,34 @@ def learn_iteration(work: Work, examples: Input, checkpoint: Input) -> Stats:
 
 def take_steps(examples: Input, checkpoint: Input, work: Work, leader: bool) -> Stats:
     """Of several processes, all take the same steps and the leader alone writes."""
+    label = f"Iteration {work.iteration}, learning"
+    losses, counts = learn_from(
+        read_examples([examples.path]), checkpoint.path, work, leader, label
+    )
+    if all(loss is None for loss in losses):
+        raise nothing_to_learn(counts)
+    return {**counts, "losses": losses}
+
+
+def learn_from(
+    pairs: Sequence[Example | None], start: Path, work: Work, leader: bool, label: str
+) -> tuple[list[float | None], Counter[str]]:
+    """Write the checkpoint, and return each step's loss. None leaves a gap in its batch."""
     loop, every = work.settings.loop, work.settings.compute.checkpoint_steps
-    corrector, pairs = loaded.corrector_to_train(work), read_examples([examples.path])
+    corrector = loaded.corrector_to_train(work)
     saved = PartialCheckpoints(work.scratch / "checkpoints")
-    folder, state = saved.latest() or (checkpoint.path, {"losses": [], "counts": {}})
+    folder, state = saved.latest() or (start, {"losses": [], "counts": {}})
     corrector.resume(folder)
     losses, counts = state["losses"], Counter(state["counts"])
     if losses and leader:
         log.info("Resuming from the checkpoint at step %d of %d.", len(losses), loop.steps)
-    label = f"Iteration {work.iteration}, learning" if leader else None
-    for step, rate in training_steps(label, loop.steps, done=len(losses)):
-        batch = pairs[step * loop.batch_size : (step + 1) * loop.batch_size]
-        taken = corrector.learn(batch, rate, work.seed(step))
+    for step, rate in training_steps(label if leader else None, loop.steps, done=len(losses)):
+        batch = list(filter(None, pairs[step * loop.batch_size : (step + 1) * loop.batch_size]))
+        taken = corrector.learn(batch, rate, work.seed(step)) if batch else Step(None)
         losses.append(taken.loss)
         counts.update(taken.counts)
         if leader and len(losses) % every == 0 and len(losses) < loop.steps:
             saved.write(len(losses), corrector.save, {"losses": losses, "counts": counts})
-    if all(loss is None for loss in losses):
-        raise nothing_to_learn(counts)
     if leader:
         corrector.save(work.out)
-    return {**counts, "losses": losses}
+    return losses, counts

@@ -1,18 +1,15 @@
-"""Promote: a new checkpoint is served only if it does no worse than the served one."""
+"""Promote: a checkpoint is served only if the whole policy gains with it on held-out drafts."""
 
 import logging
-import math
 
-from sc_core.evaluation.paired import ROUNDING, differences
-from sc_storage.pool.promotions import Decision
-from sc_storage.pool.tables import read_table
-from sc_storage.run.serving import checkpoint_name, record_decision
+from sc_storage.run.serving import checkpoint_name, decide
+from sc_tasks.evaluate.cases import cases_from_outputs, make_cases, needs_labels
 from sc_tasks.evaluate.rivals import Outputs, Split
 from sc_tasks.evaluate.systems import System
 from sc_tasks.evaluate.trajectories import TRAJECTORIES, TRIAL, corrector_shard
 from sc_tasks.runtime import reads
 from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.stage import Input, Stats, Work, paths, stage_task
+from sc_tasks.runtime.stage import Input, Stats, Work, stage_task
 
 log = logging.getLogger("selfcorrect")
 
@@ -20,30 +17,31 @@ log = logging.getLogger("selfcorrect")
 def promote(
     execution: Execution, iteration: int, validation: Split, corrected: dict[System, Outputs]
 ) -> None:
-    manifest = execution.manifest
-    if iteration <= manifest.finished:
+    """For a finished iteration, this takes in the verdicts and the judge that came since."""
+    manifest, uses_labels = execution.manifest, needs_labels(execution)
+    if iteration <= manifest.finished and not uses_labels:
         return
     # A rollback does not wait for training, so the served one may change while it is measured.
     while True:
-        decision = _decide(execution, iteration, validation, corrected[System.CORRECTOR])
-        if record_decision(execution.run.folder, manifest, decision):
+        served = manifest.served
+        for each in dict.fromkeys(filter(None, [iteration, served])):
+            if uses_labels:
+                make_cases(execution, validation, execution.made(checkpoint_name(each)))
+            elif each == iteration:
+                cases_from_outputs(execution, validation, each, corrected[System.CORRECTOR])
+            else:
+                outputs = _outputs_of_served(execution, iteration, validation, served)
+                cases_from_outputs(execution, validation, each, outputs)
+        execution.run.flush()
+        if decide(execution.run.folder, manifest, execution.settings, iteration, served):
             break
-    if decision.against:
+    decision = manifest.promotions.decisions[-1]
+    if decision.iteration == iteration and decision.reason:
+        against = f"iteration {decision.against}" if decision.against else "no corrector"
         log.info(
-            "Iteration %d is %s: %+.3f against iteration %d, on the same %d validation drafts.",
-            *(iteration, decision.outcome, decision.difference, decision.against, decision.rows),
+            "Iteration %d is %s, against %s on %d held-out drafts: %s.",
+            *(iteration, decision.outcome, against, decision.rows, decision.reason),
         )
-
-
-def _decide(execution: Execution, iteration: int, validation: Split, ours: Outputs) -> Decision:
-    if not (served := execution.manifest.best):
-        return Decision("promoted", iteration)
-    theirs = _outputs_of_served(execution, iteration, validation, served)
-    leads = differences(_answers(theirs), _answers(ours))
-    lead = math.fsum(leads.values()) / max(len(leads), 1)
-    return Decision(
-        "promoted" if lead >= -ROUNDING else "held back", iteration, served, lead, len(leads)
-    )
 
 
 def _outputs_of_served(
@@ -68,13 +66,3 @@ def served_shard(
     stats = corrector_shard.function(work, prompts, drafts, split, system, checkpoint)
     (work.out / TRAJECTORIES).rename(work.out / TRIAL)  # So named, it stays out of the pool.
     return stats
-
-
-def _answers(outputs: Outputs) -> dict[tuple[str, int], float | None]:
-    """The value of the text that each draft ended with."""
-    values, answers = {}, {}
-    for step in read_table(paths(outputs)):
-        draft = step["prompt_id"], step["sample"]
-        values[draft, step["round"]] = step["value"]
-        answers[draft] = values[draft, step["chosen_round"]]
-    return answers

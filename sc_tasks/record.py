@@ -54,12 +54,12 @@ def close_training(execution: Execution) -> None:
     """Leave the run whole: its served checkpoint there, and nothing damaged in its manifest."""
     run, manifest = execution.run, execution.manifest
     execution.materialize(manifest.units[checkpoint_name(manifest.best)])
-    run.publish_best()
     run.prune_checkpoints(execution.settings.compute.keep_checkpoints)
     for unit in list(manifest.units.values()):
         if unit.name not in execution.jobs and (fault := unit.damage(run.folder)):
             log.warning("%s. It is dropped, and will be made again when it is next needed.", fault)
             run.forget(unit)
+    run.publish_best()
     if all(unit.iteration <= manifest.finished for unit in manifest.units.values()):
         run.clear_leftovers()
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sc_core.data.records import Completion, Row
-from sc_core.repair.rounds import judged
+from sc_core.repair.drafts import judged
 from sc_storage.pool.records import Hypothesis, read_hypotheses
 from sc_storage.pool.tables import read_prompts, write_table
 from sc_tasks.evaluate.trajectories import MOST_ATTEMPTS

@@ -12,7 +12,7 @@ from sc_core.base.errors import SelfcorrectError
 from sc_core.data.records import Completion, Row
 from sc_core.problems import Problem
 from sc_core.problems.splits import NO_EXAMPLE, NO_REFERENCE, outside_examples
-from sc_core.repair.rounds import judged
+from sc_core.repair.drafts import judged
 from sc_storage.pool.records import Hypothesis, read_hypotheses, write_hypotheses
 from sc_storage.pool.tables import read_prompts, write_table
 from sc_tasks.initialize import Prompts

@@ -9,6 +9,7 @@ from sc_core.data.verdicts import Verdict, judged_texts
 from sc_core.problems.verdicts import read_verdicts
 from sc_storage.pool.records import Hypothesis
 from sc_storage.pool.tables import read_prompts, write_table
+from sc_storage.run.labels import read_labels
 from sc_tasks.initialize import Prompts
 from sc_tasks.runtime import loaded, reads
 from sc_tasks.runtime.execution import Execution
@@ -31,7 +32,10 @@ def take_verdicts(
     elif not held.damage(run):
         return execution.made(name).file(VERDICTS)
     # Files of verdicts mostly grow at the end, so a damaged table can be made from their start.
-    verdicts = read_verdicts(execution.settings)[: held.stats["verdicts_read"] if held else None]
+    reviewed = [verdict for label in read_labels(run) for verdict in label.as_verdicts()]
+    verdicts = (read_verdicts(execution.settings) + reviewed)[
+        : held.stats["verdicts_read"] if held else None
+    ]
     if not verdicts:
         return None
     listed = [astuple(verdict) for verdict in verdicts]

@@ -38,7 +38,8 @@ def warn_of_validation(execution: Execution, iteration: int, figures: Figures) -
                 round(drafts * (1 - draft["at_target"])), "validation", own_file
             )
         )
-    leads = (decision.difference for decision in manifest.promotions.decisions)
+    # Until labels let a corrector deliver, its promotions say nothing of how it learns.
+    leads = (decision.difference for decision in manifest.promotions.decisions if decision.against)
     _say(warnings.stalled([lead for lead in leads if lead is not None]))
 
 

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from sc_core.data.records import Completion, Decoding, Example, Request, Row, Score
     from sc_core.generators.base import Generator
     from sc_core.problems.base import Problem
-    from selfcorrect.api.loaded import Correction, LoadedCorrector, load
+    from selfcorrect.api.loaded import LoadedCorrector, load
+    from selfcorrect.api.results import Correction
     from selfcorrect.api.running import evaluate, train
 
 _HOMES = {
@@ -23,7 +24,8 @@ _HOMES = {
     "sc_core.generators.base": ("Generator",),
     "sc_core.problems.base": ("Problem",),
     "sc_core.data.records": ("Completion", "Decoding", "Example", "Request", "Row", "Score"),
-    "selfcorrect.api.loaded": ("Correction", "LoadedCorrector", "load"),
+    "selfcorrect.api.loaded": ("LoadedCorrector", "load"),
+    "selfcorrect.api.results": ("Correction",),
     "selfcorrect.api.running": ("evaluate", "train"),
 }
 __all__ = [

@@ -10,6 +10,7 @@ from prefect import flow
 from pydantic import Field
 
 from sc_core.base.errors import SelfcorrectError
+from sc_tasks.cross_fit import learn_folds, needs_cross_fitting
 from sc_tasks.evaluate.figures import Figures, quick_figures
 from sc_tasks.evaluate.policies import store_policy
 from sc_tasks.evaluate.rivals import draft, run_corrector, run_rivals, tune_rivals
@@ -25,6 +26,7 @@ from sc_tasks.promote import promote
 from sc_tasks.record import close_iteration, close_training, stored_figures
 from sc_tasks.runtime.execution import Execution
 from sc_tasks.runtime.opening import absolute, open_for_training, training_settings
+from sc_tasks.runtime.stage import Input
 from sc_tasks.score import add_to_pool, start_pool
 from sc_tasks.warn import warn_of_pool, warn_of_validation
 
@@ -43,7 +45,10 @@ def run_loop(execution: Execution, iterations: int) -> list[Figures]:
         survey = survey_logs(execution, prompts, pool)
         pool = spoil_and_repair(execution, prompts, pool, survey)
 
-    for iteration in range(1, max(iterations, execution.manifest.finished) + 1):
+    folds: list[Input] = []
+    cross_fits = needs_cross_fitting(execution)
+    last = max(iterations, execution.manifest.finished)
+    for iteration in range(1, last + 1):
         prompts, pool = grow(execution, iteration, prompts, pool)
         # An untrained corrector has nothing to add.
         if checkpoint and execution.settings.loop.explore != "none":
@@ -53,6 +58,8 @@ def run_loop(execution: Execution, iterations: int) -> list[Figures]:
         checkpoint = learn(
             execution, iteration, pairs, checkpoint or prepare_corrector(execution, pairs, survey)
         )
+        if cross_fits:
+            folds = learn_folds(execution, iteration, prompts, pairs, survey, folds)
         if execution.is_outdated(iteration):
             history += stored_figures(execution, iteration)
             continue
@@ -62,7 +69,8 @@ def run_loop(execution: Execution, iterations: int) -> list[Figures]:
             rivals = run_rivals(execution, validation, tuned)
         corrected = run_corrector(execution, validation, iteration, checkpoint)
         history.append(quick_figures(execution, validation, iteration, corrected, rivals))
-        promote(execution, iteration, validation, corrected)
+        if iteration > before or iteration == last:
+            promote(execution, iteration, validation, corrected)
         warn_of_validation(execution, iteration, history[-1])
         close_iteration(execution, iteration, history[-1])
 

@@ -8,7 +8,7 @@ from typing import Any
 from sc_core.base.errors import SelfcorrectError
 from sc_core.base.old_defaults import drop_old_defaults
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, SETTINGS = "manifest.json", "settings.json"
 
 
@@ -17,7 +17,7 @@ def read_stored(folder: Path, name: str) -> dict[str, Any]:
     try:
         stored = json.loads(path.read_bytes())
         version = int(stored["format"])
-        if version <= FORMAT:
+        if version < FORMAT:
             drop_old_defaults(stored)
     except (FileNotFoundError, NotADirectoryError):
         raise SelfcorrectError(

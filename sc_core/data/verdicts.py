@@ -55,7 +55,7 @@ def judged_texts(
         if not (prompt_ids := by_id.get(verdict.id)):
             skipped["dropped_verdicts_on_no_training_row"] += 1
             continue
-        delivered = {_delivered_text(rows[prompt_id]) for prompt_id in prompt_ids}
+        delivered = {delivered_text(rows[prompt_id]) for prompt_id in prompt_ids}
         # Answers that share an id cannot be told apart without their text.
         sole = delivered.pop() if len(delivered) == 1 else None
         if (text := verdict.text or sole) is None:
@@ -68,7 +68,7 @@ def judged_texts(
     return judged, skipped
 
 
-def _delivered_text(row: Row) -> str | None:
+def delivered_text(row: Row) -> str | None:
     """What the client got for a row of the gateway's log, and for any other row its draft."""
     served = row.columns.get("selfcorrect")
     if isinstance(served, dict) and isinstance(served.get("text"), str):

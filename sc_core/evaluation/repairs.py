@@ -26,13 +26,16 @@ class Repair:
 
 
 def describe_repairs(
-    outcomes: Sequence[Outcome], problem: Problem, reasons: Mapping[str, int]
+    outcomes: Sequence[Outcome],
+    problem: Problem,
+    reasons: Mapping[str, int],
+    rightness: Rightness | None = None,
 ) -> Figures:
     """`reasons` counts the drafts that the guards declined, by key of `guards.REASONS`."""
     target, named = problem.target, problem.settings.evaluation.right
     failing = [each for each in outcomes if fails(each.draft_score, target)]
     passing = [each for each in outcomes if each.draft_score.reaches(target)]
-    rightness = Rightness(problem.settings) if named else None
+    rightness = rightness or (Rightness(problem.settings) if named else None)
     ours = _judged(failing, problem, rightness)
     retried = [each for each in ours if retries(each.outcome.row)]
     theirs = _judged([_retried(each.outcome, problem) for each in retried], problem, rightness)
@@ -71,7 +74,8 @@ def _passes(outcome: Outcome, target: float | None) -> bool:
 def _judged(outcomes: list[Outcome], problem: Problem, rightness: Rightness | None) -> list[Repair]:
     passes = [_passes(each, problem.target) for each in outcomes]
     repaired = [each for each, passed in zip(outcomes, passes, strict=True) if passed]
-    found = iter(rightness.of(repaired) if rightness else [None] * len(repaired))
+    rows, texts = [each.row for each in repaired], [each.text for each in repaired]
+    found = iter(rightness.of(rows, texts) if rightness else [None] * len(repaired))
     return [
         Repair(each, passed, next(found) if passed else False)
         for each, passed in zip(outcomes, passes, strict=True)

@@ -1,48 +1,77 @@
-"""Whether a text that passes is also right, by measures that take no part in training."""
+"""Whether a text that passes is also right, by measures that the corrector never learns from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sacrebleu import CHRF
 
 from sc_core.base.errors import SelfcorrectError
-from sc_core.data.records import Row
-from sc_core.evaluation.figures import Outcome
-from sc_core.settings.sections import Settings
+from sc_core.data.records import Row, prompt_text
+from sc_core.generators.base import Journal
+from sc_core.settings.sections import JUDGE, Settings
+from sc_core.values.base import Value
 from sc_core.values.function import FunctionValue
+from sc_core.values.judge import Judge
+
+#: Judges are slow to give full marks, so a 9 counts too.
+RIGHT_GRADE = 0.9
 
 
 class Rightness:
-    """The function that `evaluation.right` names. A text is right if it gives 1 or more."""
+    """What `evaluation.right` names: a function, by which 1 or more is right, or the judge."""
 
-    def __init__(self, settings: Settings) -> None:
-        # Deciding `needs_gold` shows it the gold columns, however it reads them.
-        seeing_gold = settings.replace("problem", needs_gold=True)
+    def __init__(self, settings: Settings, journal: Journal | None = None) -> None:
+        self.is_judge = settings.evaluation.right == JUDGE
         try:
-            self.function = FunctionValue(settings.evaluation.right or "", {}, seeing_gold)
+            self.value = _judge(settings) if self.is_judge else _function(settings)
         except SelfcorrectError as error:
             said = str(error).removeprefix("problem.value: ")
             raise SelfcorrectError(f"evaluation.right: {said}") from error
+        if journal:
+            self.value.keep_journal(journal)
         #: Why the first text that was left unjudged was so.
         self.cause: str | None = None
 
-    def of(self, outcomes: Sequence[Outcome]) -> list[bool | None]:
+    def of(self, rows: Sequence[Row], texts: Sequence[str]) -> list[bool | None]:
         """None where it cannot judge. Logs often have gold answers for a few rows only."""
-        places = [n for n, each in enumerate(outcomes) if self.can_judge(each.row)]
-        asked = [outcomes[place] for place in places]
-        scores = self.function.score([each.row for each in asked], [each.text for each in asked])
-        verdicts: list[bool | None] = [None] * len(outcomes)
+        places = [place for place, row in enumerate(rows) if self.can_judge(row)]
+        asked = [_with_references(rows[n]) if self.is_judge else rows[n] for n in places]
+        scores = self.value.score(asked, [texts[place] for place in places])
+        labels: list[bool | None] = [None] * len(rows)
         for place, score in zip(places, scores, strict=True):
             if score.value is None:
                 said = score.error or "it returned None"
-                self.cause = self.cause or f"on row {outcomes[place].row.id}, {said}"
+                self.cause = self.cause or f"on row {rows[place].id}, {said}"
             else:
-                verdicts[place] = score.reaches(1)
-        return verdicts
+                labels[place] = score.reaches(RIGHT_GRADE if self.is_judge else 1)
+        return labels
 
     def can_judge(self, row: Row) -> bool:
-        if missing := self.function.caller.missing_columns(row):
+        if not isinstance(self.value, FunctionValue):
+            return True
+        if missing := self.value.caller.missing_columns(row):
             self.cause = self.cause or f"row {row.id} has no `{missing[0]}`"
         return not missing
+
+
+def _function(settings: Settings) -> Value:
+    # Deciding `needs_gold` shows it the gold columns, however it reads them.
+    seeing_gold = settings.replace("problem", needs_gold=True)
+    return FunctionValue(settings.evaluation.right or "", {}, seeing_gold)
+
+
+def _judge(settings: Settings) -> Value:
+    assert settings.evaluation.judge
+    judge = Judge.model_validate(settings.evaluation.judge.model_dump())
+    judge.start(settings)
+    return judge
+
+
+def _with_references(row: Row) -> Row:
+    if not row.references:
+        return row
+    known = "\n".join(f"<right_answer>{text}</right_answer>" for text in row.references)
+    return replace(row, prompt=f"{prompt_text(row.prompt)}\n\nKnown to be right:\n{known}")
 
 
 def chrf(text: str, row: Row) -> float:

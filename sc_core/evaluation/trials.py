@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sc_core.base.digests import digest
-from sc_core.correctors.base import Corrector
 from sc_core.data.records import Completion, prompt_text
-from sc_core.problems.base import Problem
 from sc_core.problems.survey import retries
-from sc_core.repair.policy import Retry, retry_request, take_step, waiting_for
-from sc_core.repair.rounds import Costs, Trajectory, tally
+from sc_core.repair import policy as policies
+from sc_core.repair.candidates import Costs, Trajectory, tally
+from sc_core.repair.loop import repair
+from sc_core.repair.tools import Tools, retry_request
 from sc_core.settings.sections import PolicyStep
 
 Policy = tuple[PolicyStep, ...]
@@ -54,26 +54,21 @@ def candidates(kinds: Sequence[PolicyStep]) -> list[Policy]:
     return list(dict.fromkeys(found))
 
 
-def recorded_retry(step: PolicyStep, waiting: list[Trajectory]) -> list[Completion]:
-    """The log's own next attempts, which end where the log does."""
-    left = [retries(each.row)[each.retries :] for each in waiting]
-    return [
-        Completion(texts[0]) if texts else Completion("", calls=0, cut_off=True) for texts in left
-    ]
-
-
 class Trials:
-    """Policies that begin alike share those steps, and no retry is paid for twice."""
+    """Policies that begin alike share those steps, and no retry is paid for twice.
 
-    def __init__(
-        self, short: list[Trajectory], corrector: Corrector, retry: Retry, problem: Problem
-    ) -> None:
-        self.corrector, self.retry, self.problem = corrector, retry, problem
+    Each has the exact repairs, so that a corrector gets no credit for those.
+    """
+
+    def __init__(self, short: list[Trajectory], policy: policies.Policy) -> None:
+        """`policy` gives the tools and the trust. Its steps are not read."""
+        self.tools = _SavingRetries(policy.tools)
+        self.policy = replace(policy, tools=self.tools)
         #: What was really spent.
-        self.costs = Costs(float)
-        drafts = [Result(each.answer.text, each.answer.score.value or 0.0) for each in short]
-        self._states = {Policy(): (short, drafts)}
-        self._answers: dict[str, tuple[Completion, float]] = {}
+        self.costs = self.tools.costs
+        repair(short, replace(self.policy, steps=policies.all_steps([])))
+        firsts = [Result(each.answer.text, each.answer.score.value or 0.0) for each in short]
+        self._states = {Policy(): (short, firsts)}
 
     def results(self, policy: Policy) -> list[Result]:
         return self._state(policy)[1]
@@ -88,52 +83,63 @@ class Trials:
     def _step(
         self, step: PolicyStep, every: list[Trajectory], before: list[Result]
     ) -> list[Result]:
-        waiting = waiting_for(step, every, self.problem)
+        waiting = [each for each in every if self.policy.falls_short(each.answer.score)]
+        if step == "correct":
+            waiting = [each for each in waiting if (step, each.current.text) not in each.done]
         # Asked first, so that the step's own time is that of checking.
-        asked = [] if step == "correct" else self._ask(step, waiting)
-        texts = [made for made, _ in asked]
+        asked = {} if step == "correct" else self.tools.ask(step, waiting)
         began = time.perf_counter()
-        spent = take_step(waiting, step, self.corrector, lambda *_: texts, self.problem)
+        spent = repair(waiting, replace(self.policy, steps=policies.all_steps([step])[1:]))
         seconds = (time.perf_counter() - began) / max(len(waiting), 1)
         self.costs["corrector_calls"] += sum(costs["corrector_calls"] for costs in spent)
-        places, results = {id(each): place for place, each in enumerate(every)}, list(before)
-        for number, each in enumerate(waiting):
-            made, wait = asked[number] if asked else (Completion("", calls=0), 0.0)
+        results = dict(zip(every, before, strict=True))
+        for each in waiting:
+            made, wait = asked.get(each, (Completion("", calls=0), 0.0))
             if step == "correct" or made.calls:
-                old = before[places[id(each)]]
-                results[places[id(each)]] = Result(
-                    *(each.answer.text, each.answer.score.value or 0.0, (*old.steps, step)),
+                old = results[each]
+                results[each] = Result(
+                    text=each.answer.text,
+                    value=each.answer.score.value or 0.0,
+                    steps=(*old.steps, step),
                     calls=old.calls + made.calls,
                     input_tokens=old.input_tokens + made.input_tokens,
                     output_tokens=old.output_tokens + made.tokens,
                     generator_seconds=old.generator_seconds + wait,
                     other_seconds=old.other_seconds + seconds,
                 )
-        return results
+        return list(results.values())
 
-    def _ask(self, step: PolicyStep, waiting: list[Trajectory]) -> list[tuple[Completion, float]]:
-        requests = [retry_request(step, each) for each in waiting]
-        keys = [
-            digest(request, retries(each.row))
-            for request, each in zip(requests, waiting, strict=True)
-        ]
-        if new := list({key: n for n, key in enumerate(keys) if key not in self._answers}.values()):
+
+class _SavingRetries(Tools):
+    """Keeps each retry, with the seconds that it took."""
+
+    def __init__(self, tools: Tools) -> None:
+        super().__init__(tools.problem, tools.corrector, tools.generator, tools.temperature)
+        self.costs = Costs(float)
+        self._answers: dict[str, tuple[Completion, float]] = {}
+
+    def retry(self, step: str, trajectories: Sequence[Trajectory]) -> list[Completion]:
+        return [made for made, _ in self.ask(step, trajectories).values()]
+
+    def ask(
+        self, step: str, waiting: Sequence[Trajectory]
+    ) -> dict[Trajectory, tuple[Completion, float]]:
+        keys = {each: digest(retry_request(step, each), retries(each.row)) for each in waiting}
+        new = {key: each for each, key in keys.items() if key not in self._answers}
+        if new:
             began = time.perf_counter()
-            texts = self.retry(step, [waiting[n] for n in new])
+            replies = super().retry(step, list(new.values()))
             seconds = (time.perf_counter() - began) / len(new)
-            if self.retry is not recorded_retry:
-                tally(texts, "generator", self.costs)
-            for n, made in zip(new, texts, strict=True):
-                self._answers[keys[n]] = _with_tokens(made, prompt_text(requests[n][0])), seconds
-        return [self._answers[key] for key in keys]
+            if self.generator:
+                tally(replies, "generator", self.costs)
+            for (key, each), reply in zip(new.items(), replies, strict=True):
+                prompt, _ = retry_request(step, each)
+                self._answers[key] = _with_tokens(reply, prompt_text(prompt)), seconds
+        return {each: self._answers[key] for each, key in keys.items()}
 
 
 def time_steps(
-    short: list[Trajectory],
-    steps: Sequence[PolicyStep],
-    corrector: Corrector,
-    retry: Retry,
-    problem: Problem,
+    short: list[Trajectory], steps: Sequence[PolicyStep], policy: policies.Policy
 ) -> tuple[dict[str, list[float]], Costs]:
     """The seconds that each kind of step takes for one draft alone, as a request waits for it."""
     seconds, costs = dict[str, list[float]](), Costs(float)
@@ -142,7 +148,7 @@ def time_steps(
         for number, each in enumerate([*short[:1], *short]):
             alone = replace(each.copy(), seed=each.seed + number + 1)
             began = time.perf_counter()
-            for spent in take_step([alone], step, corrector, retry, problem):
+            for spent in repair([alone], replace(policy, steps=policies.all_steps([step])[1:])):
                 costs.update({name: costs[name] + amount for name, amount in spent.items()})
             if number:
                 seconds.setdefault(step, []).append(time.perf_counter() - began)

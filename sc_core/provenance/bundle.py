@@ -38,6 +38,15 @@ class Bundle:
     settings_since: int = 1
     #: The `steps` chosen on validation, and the `temperature` of their retries.
     policy: dict[str, Any] | None = None
+    #: Whether a generator wrote the training drafts. Formats 1 and 2 do not say.
+    sampled: bool | None = None
+    #: The labels of its held-out repairs, as `repair.evidence.Evidence` stores them.
+    evidence: dict[str, Any] | None = None
+    #: False if no checkpoint has gained yet under this `min_right`. This one then only suggests.
+    promoted: bool = True
+    min_right: float = 0.0
+    #: Whether the user has gone back from a promotion.
+    rolled_back: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}

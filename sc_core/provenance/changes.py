@@ -1,10 +1,11 @@
 """Which settings may change during a run, and from when."""
 
-#: These change how the work gets done, and no result.
+#: No stage reads these, so a change of them takes effect at once.
 OPERATIONAL = (
     "compute.",
     "cost.",
     "loop.iterations",
+    "inference.min_right",
     "problem.value_seconds",
     "problem.value_retries",
     "problem.failure_budget",

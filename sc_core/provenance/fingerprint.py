@@ -29,7 +29,7 @@ LATER = (
     "evaluation.longer_generator",
     "problem.encoding",
     "generator.thinking",
-    *("problem.test_share", "problem.group_by", "evaluation.right"),
+    *("problem.test_share", "problem.group_by", "evaluation.right", "evaluation.judge"),
     *("loop.logs", "loop.spoiled", "loop.repairs"),
     *GUARD_KEYS,
     *("loop.verdicts", "inference.policy", "inference.candidates", "loop.preference"),

@@ -1,1 +1,1 @@
-"""The policy of rounds, which `evaluate`, `correct` and `serve` share."""
+"""The one loop that repairs a draft, with its steps, its guards and the evidence that it needs."""

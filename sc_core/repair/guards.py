@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 #: Why a draft may be returned as it is. The user reads these.
 REASONS = {
     "none": "no edit made it pass",
+    "unproven": "labels have not yet shown such a repair to be right",
     "drops": "the repair would drop too much",
     "adds": "the repair would add too much",
     "garbles": "the repair would read badly",

@@ -12,7 +12,7 @@ from sc_core.base.errors import SelfcorrectError, suggest
 from sc_core.base.remote import is_url
 from sc_core.data.text import read_text
 from sc_core.settings.options import OPTIONS
-from sc_core.settings.sections import EDIT_DEFAULTS, CriticSettings, Settings
+from sc_core.settings.sections import EDIT_DEFAULTS, JUDGE, CriticSettings, Settings
 
 SECTIONS: dict[str, Any] = {
     name: field.annotation for name, field in Settings.model_fields.items() if name != "folder"
@@ -193,6 +193,7 @@ def _conflicts(settings: Settings) -> list[str]:
     is_callable = (generator.kind or generator.model) and not generator.recorded
     is_hosted, cost = remote or not (generator.model or generator.kind), settings.cost
     token_prices = sum(price is not None for price in (cost.input_price, cost.output_price))
+    right = settings.evaluation.right
     rules = {
         "inference.policy: retries need a generator that can be called. Set generator.model, or "
         'leave only "correct".': retries and not is_callable,
@@ -231,7 +232,10 @@ def _conflicts(settings: Settings) -> list[str]:
             generator.finetune_steps and settings.loop.logs
         ),
         "evaluation.right: name a function, as file.py:name, other than problem.value.": (
-            (right := settings.evaluation.right) and (":" not in right or right == problem.value)
+            right not in (None, "", JUDGE) and (":" not in str(right) or right == problem.value)
+        ),
+        'evaluation.judge: right = "judge" needs this table, with a model, and it needs that.': (
+            (right == JUDGE) != bool(settings.evaluation.judge)
         ),
         "evaluation.longer_generator: this needs generator.finetune_steps.": (
             settings.evaluation.longer_generator and not generator.finetune_steps

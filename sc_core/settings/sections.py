@@ -33,6 +33,8 @@ KeyVariable = Annotated[
     AfterValidator(lambda name: name.removeprefix("$")),
     PlainSerializer(lambda name: f"${name}" if name else ""),
 ]
+#: The name by which `evaluation.right` asks for the ready-made judge.
+JUDGE = "judge"
 PolicyStep = Literal["correct", "resample", "reask"]
 TopP = Annotated[float, Field(gt=0, le=1)]
 RewriteMetric = Literal["sari", "sari_sentence", "gleu", "bleu", "ter", "exact"]
@@ -86,8 +88,16 @@ class CriticSettings(AnotherModel):
     examples: str | None = None
 
 
+class JudgeSettings(AnotherModel):
+    criteria: str = (
+        "Give 10 only if the response is entirely right: it does all that the task asks, and "
+        "states nothing that is false or made up. Give 0 if any part of it is wrong."
+    )
+    max_new_tokens: Count = 96
+
+
 class ProblemSettings(Section):
-    kind: str
+    kind: str = "custom"
     """`lexical`, `math`, `toxicity`, `rewrite`, `custom`, or your class as `file.py:Name`."""
     train: Place | None = None
     """File, glob or folder of training rows, here or on S3. New rows join the next iteration."""
@@ -331,9 +341,12 @@ class LoopSettings(Section):
 
 class InferenceSettings(Section):
     policy: list[PolicyStep] | None = None
-    """What to try, in order, while a text falls short: `correct` (all its rounds), `resample`, or
-    `reask` with the feedback. Default: the best within the budget of `[cost]`; with no budget
-    `["correct"]`, and with no corrector `["reask"]`."""
+    """What to try after the exact repairs, in order, while a text falls short: `correct`,
+    `resample`, or `reask` with the feedback. Default: `["correct", "reask"]`, or the best within
+    the budget of `[cost]`. A run that sampled its drafts asks again only in the gateway."""
+    min_right: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Deliver a corrector's or a rule's repair only for kinds of fault where labels show it right
+    this often. Otherwise it is a suggestion. Default: 0.8, or 0 (all) where drafts are sampled."""
     rounds: Count = 3
     """Rounds of correction, at most."""
     stop_at_target: bool = True
@@ -404,8 +417,10 @@ class EvaluationSettings(Section):
     label: str = "toxic"
     """Its label that means toxic."""
     right: str | None = None
-    """A function like the value, as `file.py:name`, that says if a repair is right. It may read
-    gold columns, and takes no part in training or correcting."""
+    """What labels a repair right or wrong: a function like the value, as `file.py:name`, which
+    may read gold columns; or `judge`. Its labels decide what is delivered and promoted."""
+    judge: JudgeSettings | None = None
+    """For `right = "judge"`: the model to ask, as `[evaluation.judge]`."""
     longer_generator: bool = False
     """Add a rival: the generator, fine-tuned on all prompts for its and the corrector's steps."""
 
@@ -504,7 +519,7 @@ class Settings(Section):
         has_other_pairs = (
             any(generator.get(key) for key in ("kind", "model", "base_url", "recorded"))
             or any(loop.get(key) for key in ("references", "examples", "near_pairs", "trims"))
-            or problem.get("kind") not in ("custom", "lexical", "math", "toxicity")
+            or problem.get("kind", "custom") not in ("custom", "lexical", "math", "toxicity")
         )
         is_patch = corrector.get("kind") == "patch" and problem.get("kind") != "rewrite"
         default("loop", logs=is_patch or (bool(problem.get("train")) and not has_other_pairs))

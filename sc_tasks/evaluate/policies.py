@@ -7,16 +7,14 @@ from typing import Any
 from sc_core.base.stored import write_json
 from sc_core.data.records import Score
 from sc_core.evaluation.costs import Figures, Measured, choose, describe, matching_retry, money
-from sc_core.evaluation.figures import Outcome
-from sc_core.evaluation.rightness import Rightness
 from sc_core.evaluation.shipping import Rights, verdict
 from sc_core.evaluation.trials import Policy, candidates, plain_retries
-from sc_core.generators import generator_kind
-from sc_core.repair.policy import steps_of, value_steers
+from sc_core.repair.policy import can_ask_again, named_steps, value_steers
 from sc_core.settings.sections import CostSettings, PolicyStep, Settings
 from sc_storage.pool.manifest import Manifest
 from sc_storage.pool.tables import read_prompts
 from sc_storage.run.serving import POLICY, checkpoint_name
+from sc_tasks.evaluate.cases import run_evidence
 from sc_tasks.evaluate.policy_texts import describe_texts
 from sc_tasks.evaluate.policy_trials import SECONDS, TRIALS, read_trials, time_alone, trial_shard
 from sc_tasks.evaluate.rivals import Rival, Split
@@ -42,7 +40,7 @@ def store_policy(execution: Execution, validation: Split, tuned: dict[System, Ri
     settings, manifest = execution.settings, execution.manifest
     # Trying policies pays for retries, so it is done only where there is a choice to make.
     is_open = settings.cost.has_budget and settings.inference.policy is None
-    if is_open and _can_call(settings) and value_steers(settings, validation.needs_gold):
+    if is_open and can_ask_again(settings) and value_steers(settings, validation.needs_gold):
         checkpoint = execution.made(checkpoint_name(manifest.best))
         chosen = _choose(execution, f"{POLICY}{manifest.best:03d}", validation, tuned, checkpoint)
         log.info("The policy is: %s.", ", ".join(chosen.policy) or "leave the draft")
@@ -86,16 +84,16 @@ def shipping_figures(
     return execution.manifest.figures(execution.run.folder, made.unit.name)
 
 
-def _can_call(settings: Settings) -> bool:
-    return generator_kind(settings) not in (None, "recorded")
-
-
 def _kinds(settings: Settings) -> list[PolicyStep]:
-    return ["resample", "reask"] if _can_call(settings) else ["resample"]
+    return ["resample", "reask"] if can_ask_again(settings) else ["resample"]
 
 
 def _candidates(settings: Settings) -> list[Policy]:
-    return list(dict.fromkeys([(), *candidates(_kinds(settings)), tuple(steps_of(settings))]))
+    return list(
+        dict.fromkeys(
+            [(), *candidates(_kinds(settings)), tuple(named_steps(settings, settings.loop.logs))]
+        )
+    )
 
 
 def _choose(
@@ -110,15 +108,19 @@ def _choose(
     resampling = tuned.get(System.RESAMPLING) if settings.inference.policy is None else None
     temperature = (resampling and resampling.temperature) or settings.generator.temperature
     trials = _try(execution, validation, checkpoint, _candidates(settings), temperature)
-    timed: list[PolicyStep] = ["correct", *(_kinds(settings) if _can_call(settings) else [])]
+    timed: list[PolicyStep] = ["correct", *(_kinds(settings) if can_ask_again(settings) else [])]
     drafted = validation.prompts, validation.drafts
     job = time_alone.job(
         f"timing-{iteration:03d}", iteration, *drafted, checkpoint, timed, temperature
     )
     timing = execution.do([job], "Timing single requests")[0].file(SECONDS)
     # With no generator the retries are the application's own, so no budget need allow them.
-    is_free = settings.cost.has_budget or not _can_call(settings)
-    given = None if is_free and settings.inference.policy is None else tuple(steps_of(settings))
+    is_free = settings.cost.has_budget or not can_ask_again(settings)
+    given = (
+        None
+        if is_free and settings.inference.policy is None
+        else tuple(named_steps(settings, settings.loop.logs))
+    )
     cost = settings.cost.model_dump()
     job = choose_policy.job(name, iteration, trials, timing, given, cost, temperature)
     stats = execution.do([job], "Choosing a policy")[0].unit.stats
@@ -135,8 +137,9 @@ def _try(
     temperature: float,
 ) -> list[Input]:
     iteration = checkpoint.unit.iteration
+    trust = run_evidence(execution).trust(iteration).to_json()
     jobs = [
-        trial_shard.job(name, iteration, prompts, drafts, checkpoint, policies, temperature)
+        trial_shard.job(name, iteration, prompts, drafts, checkpoint, policies, temperature, trust)
         for name, prompts, drafts in split.shards(System.CORRECTOR, f"policies-{iteration:03d}")
     ]
     label = f"Trying {len(policies)} policies on {split.name}"
@@ -193,7 +196,7 @@ def judge_shipping(
         "cost": cost,
         "short": measured.short,
         "tried": len(measured.ids),
-        "recorded": not _can_call(work.settings),
+        "recorded": not can_ask_again(work.settings),
         "systems": [describe(measured, p, prices) for p in shown if p in measured.results],
     }
     # The evaluation's other tables have the corrector alone, and no policy that also retries.
@@ -211,7 +214,7 @@ def _rights(
     measured: Measured,
     policies: list[Policy],
 ) -> Rights:
-    rightness, by_id = Rightness(work.settings), read_prompts(paths(prompts))
+    rightness, by_id = loaded.rightness(work), read_prompts(paths(prompts))
     rows, rights = [by_id[prompt_id] for prompt_id in prompt_ids], {}
     for policy in policies:
         results = measured.results[policy]
@@ -220,10 +223,8 @@ def _rights(
             for each, draft in zip(results, measured.draft_values, strict=True)
         ]
         places = [place for place, passed in enumerate(passes) if passed]
-        asked = [
-            Outcome("", rows[n], "", Score(), results[n].text, Score(), Score()) for n in places
-        ]
-        found = dict(zip(places, rightness.of(asked), strict=True))
+        labels = rightness.of([rows[n] for n in places], [results[n].text for n in places])
+        found = dict(zip(places, labels, strict=True))
         # A row with no gold is left out even where it failed, or failures would be overcounted.
         rights[policy] = [
             found.get(place, False) if rightness.can_judge(row) else None

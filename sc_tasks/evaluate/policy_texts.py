@@ -9,7 +9,7 @@ from sc_core.evaluation.figures import Outcome, describe_outcomes
 from sc_core.evaluation.further import Further
 from sc_core.evaluation.trials import Policy, Result
 from sc_core.problems.base import Problem
-from sc_core.repair.policy import falls_short
+from sc_core.problems.survey import fails
 from sc_storage.pool.tables import read_prompts, read_table
 from sc_tasks.runtime.stage import Input, paths
 
@@ -38,7 +38,7 @@ def describe_texts(
 
 def _after(drafts: list[Outcome], results: Sequence[Result], problem: Problem) -> list[Outcome]:
     outcomes = list(drafts)
-    short = [place for place, each in enumerate(drafts) if falls_short(each.score, problem)]
+    short = [place for place, each in enumerate(drafts) if fails(each.score, problem.target)]
     for place, result in zip(short, results, strict=True):
         score = Score(result.value)
         outcomes[place] = replace(drafts[place], text=result.text, score=score, last_score=score)

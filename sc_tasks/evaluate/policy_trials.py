@@ -2,18 +2,21 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any
 
 from sc_core.base.digests import derive_seed
 from sc_core.base.stored import write_json
 from sc_core.data.records import Score
 from sc_core.evaluation.costs import Measured
-from sc_core.evaluation.trials import Policy, Result, Trials, recorded_retry, time_steps
+from sc_core.evaluation.trials import Policy, Result, Trials, time_steps
 from sc_core.generators import generator_kind
-from sc_core.problems.survey import retries
-from sc_core.repair.policy import Retry, asking, falls_short
-from sc_core.repair.rounds import Attempt, Trajectory
+from sc_core.problems.survey import fails, retries
+from sc_core.repair import policy as repairing
+from sc_core.repair.candidates import Trajectory
+from sc_core.repair.drafts import scored_draft
+from sc_core.repair.tools import Tools
+from sc_core.repair.trust import Trust
 from sc_core.settings.sections import PolicyStep
 from sc_storage.pool.tables import read_prompts, read_table
 from sc_tasks.runtime import loaded, reads
@@ -33,14 +36,14 @@ def trial_shard(
     checkpoint: Input,
     policies: list[Policy],
     temperature: float,
+    trust: dict[str, Any] | None = None,
 ) -> Stats:
     problem, every = loaded.problem(work), _trajectories(work, [prompts], [drafts])
-    short = {key: each for key, each in every.items() if falls_short(each.answer.score, problem)}
-    corrector, retry = loaded.trained_corrector(work, checkpoint), _retry(work, temperature)
-    trials = Trials(list(short.values()), corrector, retry, problem)
-    passing = [
-        s.value for each in every.values() if (s := each.answer.score).reaches(problem.target)
-    ]
+    short = {key: each for key, each in every.items() if fails(each.answer.score, problem.target)}
+    policy = replace(_policy(work, checkpoint, temperature), trust=Trust.from_json(trust))
+    trials = Trials(list(short.values()), policy)
+    scores = [each.draft.score for each in every.values()]
+    passing = [score.value for score in scores if score.reaches(problem.target)]
     write_json(
         work.out / TRIALS,
         {
@@ -48,8 +51,8 @@ def trial_shard(
             "drafts": len(every),
             "passing": passing,
             "short": [
-                {"prompt_id": prompt_id, "id": str(each.row.id), "value": each.answer.score.value}
-                | {"has_retries": retry is not recorded_retry or bool(retries(each.row))}
+                {"prompt_id": prompt_id, "id": str(each.row.id), "value": each.draft.score.value}
+                | {"has_retries": bool(policy.tools.generator or retries(each.row))}
                 for (prompt_id, _), each in short.items()
             ],
             "results": [[p, list(map(astuple, trials.results(tuple(p))))] for p in policies],
@@ -68,12 +71,11 @@ def time_alone(
     temperature: float,
 ) -> Stats:
     problem, every = loaded.problem(work), _trajectories(work, prompts, drafts).values()
-    short = [each for each in every if falls_short(each.answer.score, problem)]
+    short = [each for each in every if fails(each.answer.score, problem.target)]
     for each in short:  # A server's saved answer would seem to take no time.
         each.seed = derive_seed(each.seed, work.execution)
     drawn = sorted(short, key=lambda each: derive_seed(each.row.id))[:TIMED]
-    corrector = loaded.trained_corrector(work, checkpoint)
-    seconds, costs = time_steps(drawn, steps, corrector, _retry(work, temperature), problem)
+    seconds, costs = time_steps(drawn, steps, _policy(work, checkpoint, temperature))
     write_json(work.out / SECONDS, seconds)
     return dict(costs)
 
@@ -111,7 +113,7 @@ def _trajectories(
     return {
         (draft["prompt_id"], draft["sample"]): Trajectory.begin(
             rows[draft["prompt_id"]],
-            Attempt(draft["text"], Score(draft["value"], draft["feedback"]), draft["cut_off"]),
+            scored_draft(draft["text"], Score(draft["value"], draft["feedback"]), draft["cut_off"]),
             # A first sample gets the very retries that `load` would make.
             derive_seed(seed, draft["sample"]) if draft["sample"] else seed,
         )
@@ -119,8 +121,9 @@ def _trajectories(
     }
 
 
-def _retry(work: Work, temperature: float) -> Retry:
+def _policy(work: Work, checkpoint: Input, temperature: float) -> repairing.Policy:
+    problem, corrector = loaded.problem(work), loaded.trained_corrector(work, checkpoint)
     if generator_kind(work.settings) is None:
-        return recorded_retry
+        return repairing.Policy([], Tools(problem, corrector))
     generator = loaded.generator(work)  # Loading is no part of a retry's time.
-    return asking(lambda: generator, temperature)
+    return repairing.Policy([], Tools(problem, corrector, lambda: generator, temperature))

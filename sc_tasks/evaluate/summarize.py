@@ -159,7 +159,8 @@ def _repairs(
         for name, count in spent.items():
             if name.startswith("declined_"):
                 reasons[name.removeprefix("declined_")] += int(count)
-    return describe_repairs(outcomes, problem, dict(reasons.most_common()))
+    rightness = loaded.rightness(work) if settings.evaluation.right else None
+    return describe_repairs(outcomes, problem, dict(reasons.most_common()), rightness)
 
 
 def _is_compared(ours: str, rival: str, problem: Problem) -> bool:

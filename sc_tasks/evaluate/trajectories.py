@@ -2,14 +2,15 @@
 
 import shutil
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 from sc_core.base.digests import derive_seed
 from sc_core.data.records import Completion, Score
-from sc_core.repair.policy import correct, sample_again, value_steers
-from sc_core.repair.proposers import reasking, resampling
-from sc_core.repair.rounds import Attempt, Costs, Trajectory, drafts_for, judged, tally
+from sc_core.repair.candidates import Candidate, Costs, Trajectory, tally
+from sc_core.repair.drafts import check, drafts_for, judged, scored_draft
+from sc_core.repair.loop import repair
+from sc_core.repair.policy import CORRECT, Policy, value_steers
+from sc_core.repair.tools import Tools
 from sc_storage.pool.tables import read_prompts, read_table, write_table
 from sc_tasks.evaluate.systems import ORACLES, REASKING, System
 from sc_tasks.runtime import loaded, reads
@@ -20,8 +21,6 @@ TRAJECTORIES, TRIAL = "trajectories.parquet", "trial.parquet"
 MOST_ATTEMPTS = 3
 #: By prompt id and sample.
 Trajectories = dict[tuple[str, int], Trajectory]
-#: Takes the trajectories through their rounds, steered by the value or not.
-Improve = Callable[[list[Trajectory], bool], list[Costs]]
 
 
 @stage_task("evaluate", id="sc_tasks.trajectories:draft_shard", reads=reads.DRAFT, spread=True)
@@ -70,7 +69,7 @@ def rescore_drafts(work: Work, prompts: Input, drafts: Input, split: str, attemp
     return stats | _about_drafts(work, attempts) | more
 
 
-def _about_drafts(work: Work, attempts: list[Attempt]) -> Stats:
+def _about_drafts(work: Work, attempts: list[Candidate]) -> Stats:
     problem = loaded.problem(work)
     return {
         "needs_gold": problem.needs_gold,
@@ -90,14 +89,13 @@ def rival_shard(
     width: int,
 ) -> Stats:
     """`width`, the corrector's calls a round, stands in the key for the settings that give it."""
-    problem, reasks = loaded.problem(work), system in REASKING
-    proposer = reasking if reasks else resampling
-    propose = proposer(loaded.generator(work), work.settings, temperature)
-
-    def improve(live: list[Trajectory], steered: bool) -> list[Costs]:
-        return sample_again(live, propose, problem, steered, reads_feedback=reasks)
-
-    stats = _write(work, split, system, *_improved(work, prompts, drafts, system, improve))
+    generator = loaded.generator(work)  # Loading is no part of a round's time.
+    tools = Tools(loaded.problem(work), None, lambda: generator, temperature)
+    if not _is_steered(work, system):
+        policy = Policy(["voting"], tools, steered=False)
+    else:
+        policy = Policy(["reasking" if system in REASKING else "resampling"], tools)
+    stats = _write(work, split, system, *_improved(work, prompts, drafts, policy))
     if split == "validation":  # A trial of one temperature. So named, it stays out of the pool.
         (work.out / TRAJECTORIES).rename(work.out / TRIAL)
     return stats
@@ -119,37 +117,38 @@ def keep_trial(work: Work, trial: Input, split: str, system: System) -> Stats:
 def corrector_shard(
     work: Work, prompts: Input, drafts: Input, split: str, system: System, checkpoint: Input
 ) -> Stats:
-    problem, corrector = loaded.problem(work), loaded.trained_corrector(work, checkpoint)
+    """The corrector alone, with all its repairs delivered."""
+    tools = Tools(loaded.problem(work), loaded.trained_corrector(work, checkpoint))
+    policy = Policy([CORRECT], tools, _is_steered(work, system))
+    return _write(work, split, system, *_improved(work, prompts, drafts, policy))
 
-    def improve(live: list[Trajectory], steered: bool) -> list[Costs]:
-        return correct(live, corrector, problem, steered)
 
-    return _write(work, split, system, *_improved(work, prompts, drafts, system, improve))
+def _is_steered(work: Work, system: System) -> bool:
+    return value_steers(work.settings, loaded.problem(work).needs_gold) or system in ORACLES
 
 
 def _improved(
-    work: Work, prompts: Input, drafts: Input, system: System, improve: Improve
+    work: Work, prompts: Input, drafts: Input, policy: Policy
 ) -> tuple[Trajectories, list[Costs]]:
-    problem, settings, rows = loaded.problem(work), work.settings, read_prompts([prompts.path])
-    steered = value_steers(settings, problem.needs_gold) or system in ORACLES
+    rows = read_prompts([prompts.path])
     trajectories, scores = Trajectories(), {}
     for draft in read_table([drafts.path]):
         key = draft["prompt_id"], draft["sample"]
         scores[key] = Score(draft["value"], draft["feedback"])
         # A system that the value may not steer never sees one, not even its draft's.
-        first = Attempt(draft["text"], scores[key] if steered else Score(), draft["cut_off"])
-        seed = derive_seed(settings.loop.seed, draft["sample"])
+        score = scores[key] if policy.steered else Score()
+        first = scored_draft(draft["text"], score, draft["cut_off"])
+        seed = derive_seed(work.settings.loop.seed, draft["sample"])
         trajectories[key] = Trajectory.begin(rows[draft["prompt_id"]], first, seed)
-    costs = improve(list(trajectories.values()), steered)
-    if not steered:  # Its texts are scored only now, for the figures.
-        later = [(each.row, a) for each in trajectories.values() for a in each.attempts[1:]]
-        texts = [Completion(attempt.text, cut_off=attempt.cut_off) for _, attempt in later]
-        found = iter(judged(problem, [row for row, _ in later], texts, False))
+    costs = repair(list(trajectories.values()), policy)
+    for each in trajectories.values():
+        if each.declined:
+            costs[-1][f"declined_{each.declined}"] += 1
+    if not policy.steered:  # Its texts are scored only now, for the metrics.
+        later = [(each.row, text) for each in trajectories.values() for text in each.tried[1:]]
+        check(loaded.problem(work), [row for row, _ in later], [text for _, text in later], False)
         for key, each in trajectories.items():
-            scored = [scores[key], *(next(found).score for _ in each.attempts[1:])]
-            each.attempts = [
-                replace(a, score=s) for a, s in zip(each.attempts, scored, strict=True)
-            ]
+            each.draft.score = scores[key]
     return trajectories, costs
 
 
@@ -161,9 +160,9 @@ def _write(
         common
         | {"prompt_id": prompt_id, "sample": sample, "round": number, "text": attempt.text}
         | {"value": attempt.score.value, "feedback": attempt.score.feedback}
-        | {"cut_off": attempt.cut_off, "chosen_round": attempt.chosen}
+        | {"cut_off": attempt.cut_off, "chosen_round": each.chosen[number]}
         for (prompt_id, sample), each in trajectories.items()
-        for number, attempt in enumerate(each.attempts)
+        for number, attempt in enumerate(each.tried)
     ]
     write_table(work.out, "trajectories", records)
     values = [v for each in trajectories.values() if (v := each.answer.score.value) is not None]

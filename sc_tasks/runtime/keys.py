@@ -37,6 +37,7 @@ class CacheKeys:
     def binding_reads(self, job: Job) -> dict[str, Any]:
         """The settings that the run must keep once this job is part of it, by content."""
         reads = self.fingerprint.of(job.stage.reads)
-        # It chooses nothing, so a run may go on after it is added or edited.
+        # Nothing is trained on their labels, so a run may go on after they are added or edited.
         reads.pop("evaluation.right", None)
+        reads.pop("evaluation.judge", None)
         return reads

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sc_core.correctors import Corrector, build_corrector
+from sc_core.evaluation.rightness import Rightness
 from sc_core.generators import Generator, build_generator
 from sc_core.problems import Problem, build_problem
 from sc_core.provenance.bundle import with_feedback_decided
@@ -60,6 +61,10 @@ def problem(work: Work) -> Problem:
         return built
 
     return _keep("problem", _owner(work), build)
+
+
+def rightness(work: Work) -> Rightness:
+    return Rightness(work.settings, _journal(work))
 
 
 def corrector_settings(work: Work) -> Settings:

@@ -56,20 +56,25 @@ PAIR = (
 )
 PAIR_TRIES = (*PAIR, *_GUARDS, "inference.max_surprise", "loop.preference")
 LEARN = (*CORRECTOR, "loop.steps", "loop.batch_size", "loop.preference")
+LEARN_FOLD = (*LEARN, *ROWS, "problem.group_by")
 
 # Evaluate
 DRAFT = (*VALUE, *GENERATOR, "evaluation.samples")
 RIVAL = (*VALUE, *GENERATOR, *_of("inference", "rounds", "stop_at_target", "use_value"))
 CORRECT = (*VALUE, *CORRECTOR, "inference.*")
+TRY_STEPS = (*CORRECT, *GENERATOR)
+CHOOSE_DRAFTS = (*VALUE, "problem.group_by")
+LABEL_CASES = ("evaluation.right", "evaluation.judge")
+OUTPUT_CASES = (*VALUE, "inference.use_value")
 DRAFT_LOSSES = ("problem.kind", "evaluation.fluency_model")
 QUICK_FIGURES = (
     *VALUE,
     "inference.*",
     "loop.logs",
-    *_of("evaluation", "temperatures", "reask", "metrics", "right"),
+    *_of("evaluation", "temperatures", "reask", "metrics", "right", "judge"),
 )
 FULL_FIGURES = (*QUICK_FIGURES, *_of("evaluation", "fluency_model", "classifier", "label"))
-SHIPPING = (*VALUE, *_of("evaluation", "right", "metrics", "classifier", "label"))
+SHIPPING = (*VALUE, *_of("evaluation", "right", "judge", "metrics", "classifier", "label"))
 
 #: What `evaluate --set` may change. All else belongs to training.
 FREE_IN_EVALUATION = (

@@ -1,109 +1,142 @@
-"""A trained corrector, ready for an application. Imports nothing of the pipeline."""
+"""A settings file, a run or an export, ready to repair drafts. Imports nothing of the pipeline."""
 
 import os
 import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from sc_core.base.digests import derive_seed
 from sc_core.base.errors import SelfcorrectError
 from sc_core.correctors import Corrector, build_corrector
-from sc_core.correctors.editing.explaining import Edit, explain
-from sc_core.data.records import Prompt, Row
+from sc_core.data.records import Completion, Prompt, Row
 from sc_core.generators import Generator, build_generator, generator_kind
 from sc_core.generators.base import why_skipped
-from sc_core.problems import build_problem
+from sc_core.problems import Problem, build_problem
 from sc_core.problems.rows import to_row
-from sc_core.problems.survey import fails
-from sc_core.provenance.bundle import read_bundle, read_settings, with_feedback_decided, with_tuned
-from sc_core.provenance.fingerprint import Fingerprint
-from sc_core.repair.policy import asking, follow, steps_of, value_steers
-from sc_core.repair.rounds import (
-    Attempt,
-    Costs,
-    Trajectory,
-    drafts_for,
-    judged,
-    tally,
+from sc_core.provenance.bundle import (
+    Bundle,
+    read_bundle,
+    read_settings,
+    with_feedback_decided,
+    with_tuned,
 )
-from sc_core.settings.file import as_overrides, override_settings
-from sc_core.settings.sections import PolicyStep
-from selfcorrect.api.edited_value import warn_of_edited_value
-from selfcorrect.api.locating import locate
+from sc_core.repair.candidates import Candidate, Costs, Trajectory, tally
+from sc_core.repair.drafts import check, drafts_for
+from sc_core.repair.evidence import Evidence, min_right_of
+from sc_core.repair.loop import repair
+from sc_core.repair.policy import (
+    CORRECT,
+    Policy,
+    all_steps,
+    is_from_logs,
+    named_steps,
+    value_steers,
+)
+from sc_core.repair.tools import Tools
+from sc_core.repair.trust import Trust
+from sc_core.settings.file import as_overrides, load_settings, override_settings
+from sc_core.settings.sections import Settings
+from sc_core.settings.serving import settings_over_a_run
+from selfcorrect.api.locating import is_settings_file, locate
+from selfcorrect.api.results import NO_DRAFT, Correction
 
 BATCH_ROWS = 64
-#: How `declined` begins when the generator's server refused, filtered or rejected the prompt.
-NO_DRAFT = "no draft"
-
-
-@dataclass(frozen=True)
-class Round:
-    text: str
-    value: float | None
-    feedback: str | None
-    cut_off: bool
-
-
-@dataclass(frozen=True)
-class Correction:
-    id: str | int
-    draft: str
-    #: The best text seen or, with no value, the last.
-    text: str
-    value: float | None
-    rounds: int
-    #: The draft, then the text of each round.
-    trajectory: list[Round]
-    #: Why a draft that falls short was left as it is: a guard's reason, or `NO_DRAFT`.
-    declined: str | None = None
-    #: For `patch`: the probability of the repair's edits, on average.
-    confidence: float | None = None
-
-    def edits(self) -> list[Edit]:
-        """What was kept, deleted, inserted and moved between the draft and the text."""
-        return explain(self.draft, self.text)
-
-    def as_row(self) -> dict[str, Any]:
-        row = {key: getattr(self, key) for key in ("id", "draft", "text", "value", "rounds")}
-        notes = {"declined": self.declined, "confidence": self.confidence}
-        return row | {key: note for key, note in notes.items() if note is not None}
 
 
 class LoadedCorrector:
     """Threads may share one; their calls take turns."""
 
-    def __init__(self, folder: Path, overrides: Sequence[str] = ()) -> None:
-        self.bundle, stored = read_bundle(folder), read_settings(folder)
-        settings = override_settings(stored, overrides)
-        self._folder, self._given = folder, settings
-        tuned = folder / self.bundle.tuned if self.bundle.tuned else None
+    settings: Settings
+    problem: Problem
+    uses_value: bool
+
+    def __init__(
+        self,
+        source: Path | Settings,
+        overrides: Sequence[str] = (),
+        config: Path | None = None,
+        is_served: bool = False,
+    ) -> None:
+        """`source` is a run or an export; or a settings file or settings, with no corrector.
+
+        The checker, the generator and the policy of `config` take the place of a run's own.
+        `is_served` says that the gateway runs it.
+        """
+        self.bundle = Bundle(iteration=0, checkpoint="", files={})
+        if isinstance(source, Settings):
+            self._open_settings(source)
+        elif is_settings_file(source):
+            self._open_settings(load_settings(source, overrides))
+        else:
+            self._open_run(source, overrides, config)
         # The request budget is the training run's, not the application's.
-        settings = with_tuned(settings, stored, tuned).replace("generator", max_requests=None)
-        if (chosen := self.bundle.policy) and settings.inference.policy is None:
-            settings = settings.replace("inference", policy=chosen["steps"])
-        self.problem = build_problem(settings)
+        settings = self.settings.replace("generator", max_requests=None)
+        self.problem.settings = settings
         self.settings = with_feedback_decided(settings, self.problem.needs_gold)
-        self.uses_value = value_steers(settings, self.problem.needs_gold)
-        if self.uses_value:
-            warn_of_edited_value(folder, self.bundle, stored, settings)
-        #: Since loading: `drafts`, those `failing` and `repaired`, `declined_REASON`, calls,
-        #: tokens, and what was cut off or went unscored.
+        self.from_logs = not self.has_corrector or is_from_logs(settings, self.bundle.sampled)
+        self.min_right = min_right_of(settings, self.from_logs)
+        # The gateway asked again before there was a corrector, and a promotion must not end that.
+        has_upstream = is_served and bool(config or settings.generator.base_url)
+        self.named_steps = named_steps(settings, has_upstream or self.from_logs)
+        self.trust = self._trust()
+        #: Since loading: `drafts`, those `failing` and `repaired`, `by_STEP`, `declined_REASON`,
+        #: calls, tokens, and what was cut off or went unscored.
         self.counts: Counter[str] = Counter()
         self._turn = threading.Lock()
 
-    def __copy__(self) -> Self:
-        """A copy waits for no call of the original, so it needs a value and models of its own."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _turn=threading.Lock())
-        return twin
+    def _open_settings(self, settings: Settings) -> None:
+        self._use(settings)
+        if not self.uses_value:
+            raise SelfcorrectError(
+                "With no corrector, only the value can improve a draft, but it needs a gold answer "
+                "or inference.use_value is false. Use a trained run, or another value."
+            )
+        if self.problem.target is None:  # Or every draft would be paid for twice.
+            self.problem.target = 1.0
+            self.settings = settings.replace("problem", target=1.0)
+
+    def _open_run(self, folder: Path, overrides: Sequence[str], config: Path | None) -> None:
+        from selfcorrect.api.edited_value import warn_of_edited_value
+
+        self.bundle = bundle = read_bundle(folder)
+        stored = read_settings(folder)
+        if config:
+            settings = settings_over_a_run(config, stored, overrides)
+        else:
+            settings = override_settings(stored, overrides)
+        self._folder, self._given = folder, settings
+        settings = with_tuned(settings, stored, folder / bundle.tuned if bundle.tuned else None)
+        if bundle.policy and settings.inference.policy is None:
+            settings = settings.replace("inference", policy=bundle.policy["steps"])
+        self._use(settings)
+        if self.uses_value:
+            warn_of_edited_value(folder, bundle, stored, settings)
+
+    def _use(self, settings: Settings) -> None:
+        self.settings = settings
+        self.problem = build_problem(settings)
+        self.uses_value = value_steers(settings, self.problem.needs_gold)
+
+    @property
+    def has_corrector(self) -> bool:
+        return self.bundle.iteration > 0
+
+    def _trust(self) -> Trust:
+        """A checkpoint that is not promoted only suggests, unless the caller lowers the bar."""
+        bundle = self.bundle
+        trust = Evidence.from_json(bundle.evidence).trust(self.min_right)
+        is_lowered = self.min_right < bundle.min_right and not bundle.rolled_back
+        return trust if bundle.promoted or is_lowered else trust.without(CORRECT)
 
     @cached_property
     def corrector(self) -> Corrector:
         """Loaded at first use, so that bad rows are refused before that."""
+        from sc_core.provenance.fingerprint import Fingerprint
+
         if self.bundle.base_model not in (None, Fingerprint(self._given)["corrector.model"]):
             raise SelfcorrectError(
                 f"corrector.model: {self._given.corrector.model} is not the model that "
@@ -117,6 +150,14 @@ class LoadedCorrector:
     @cached_property
     def generator(self) -> Generator:
         return build_generator(self.settings)
+
+    @cached_property
+    def policy(self) -> Policy:
+        corrector = self.corrector if self.has_corrector else None
+        temperature = (self.bundle.policy or {}).get("temperature")
+        tools = Tools(self.problem, corrector, lambda: self.generator, temperature)
+        steps = all_steps(self.named_steps, self.has_corrector)
+        return Policy(steps, tools, self.uses_value, self.trust, self.from_logs)
 
     def correct(
         self, prompt: Prompt | None = None, draft: str | None = None, **columns: Any
@@ -143,55 +184,54 @@ class LoadedCorrector:
         if row.draft is None and generator_kind(self.settings) is None:
             raise ValueError("has no `draft`, and there is no generator to write one")
 
-    def correct_rows(
-        self, rows: Sequence[Row], unaided: bool = False, steps: Sequence[PolicyStep] | None = None
-    ) -> list[Correction]:
-        """`unaided` does without the value, for rows that lack what it reads. `steps` stand in
-        for `inference.policy`."""
-        steps = steps_of(self.settings) if steps is None else steps
-        seed, costs = self.settings.loop.seed, Costs(float)
+    def correct_rows(self, rows: Sequence[Row]) -> list[Correction]:
         with self._turn:
-            seeds = [derive_seed(seed, row.prompt) for row in rows]
+            seeds = [derive_seed(self.settings.loop.seed, row.prompt) for row in rows]
             drafts = drafts_for(rows, seeds, lambda: self.generator)
-            tally(drafts, "generator", costs)
-            aided = self.uses_value and not unaided
-            bare = [Attempt(draft.text, cut_off=draft.cut_off) for draft in drafts]
-            firsts = judged(self.problem, rows, drafts) if aided else bare
-            every = [
-                Trajectory.begin(row, first, seed) for row, first in zip(rows, firsts, strict=True)
-            ]
-            for each, draft in zip(every, drafts, strict=True):
-                each.declined = f"{NO_DRAFT} ({why_skipped(draft)})" if draft.skipped else None
-            # A corrector would make up the answer that the generator refused.
-            live = [each for each in every if not each.declined]
-            costs["drafts"] = len(live)
-            usual = self.settings.generator.temperature
-            temperature = (self.bundle.policy or {}).get("temperature", usual)
-            retry = asking(lambda: self.generator, temperature)
-            rounds = follow(live, steps, self.corrector, retry, self.problem, aided)
-            if aided:
-                costs["unscored"] = sum(
-                    a.score.value is None for each in live for a in each.attempts
-                )
-                target = self.problem.target
-                failing = [each for each in live if fails(each.attempts[0].score, target)]
-                costs["failing"] = len(failing)
-                costs["repaired"] = sum(
-                    each.answer.score.repairs(each.attempts[0].score, target) for each in failing
-                )
-            for spent in (costs, *rounds):
-                self.counts.update({name: int(n) for name, n in spent.items() if name != "seconds"})
-        return [_correction(each) for each in every]
+            trajectories = begin(rows, drafts, self.policy)
+            self.counts.update(finish(trajectories, self.policy))
+        return [_result(each, self.problem.target) for each in trajectories]
 
 
-def _correction(trajectory: Trajectory) -> Correction:
-    steps = [Round(a.text, a.score.value, a.score.feedback, a.cut_off) for a in trajectory.attempts]
-    answer = trajectory.answer
-    return Correction(
-        *(trajectory.row.id, steps[0].text, answer.text, answer.score.value, len(steps) - 1, steps),
-        declined=trajectory.declined,
-        confidence=trajectory.confidence,
-    )
+def begin(rows: Sequence[Row], drafts: Sequence[Completion], policy: Policy) -> list[Trajectory]:
+    """Check the drafts."""
+    candidates = [Candidate.written(draft) for draft in drafts]
+    if policy.steered:
+        with policy.tools.checker() as problem:
+            check(problem, rows, candidates, for_feedback=True)
+    seed = policy.settings.loop.seed
+    return [Trajectory.begin(row, each, seed) for row, each in zip(rows, candidates, strict=True)]
+
+
+def finish(trajectories: list[Trajectory], policy: Policy) -> Counter[str]:
+    """Repair those that fall short. Returns the counts."""
+    costs = Costs(float)
+    tally((each.draft.cost for each in trajectories if each.draft.cost), "generator", costs)
+    # A corrector would make up the answer that the generator refused.
+    live = [each for each in trajectories if not (each.draft.cost and each.draft.cost.skipped)]
+    counts = Counter(drafts=len(live))
+    for spent in (costs, *repair(live, policy)):
+        counts.update({name: int(count) for name, count in spent.items() if name != "seconds"})
+    for each in live:
+        if each.answer is not each.draft:
+            counts[f"by_{each.answer.step}"] += 1
+        if each.declined:
+            counts[f"declined_{each.declined}"] += 1
+        if policy.steered:
+            fails = policy.falls_short(each.draft.score)
+            counts["failing"] += fails
+            counts["repaired"] += fails and each.answer.score.repairs(
+                each.draft.score, policy.tools.target
+            )
+            counts["unscored"] += sum(text.score.value is None for text in each.tried)
+    return counts
+
+
+def _result(trajectory: Trajectory, target: float | None) -> Correction:
+    correction, draft = Correction.of(trajectory, target), trajectory.draft.cost
+    if draft and draft.skipped:
+        return replace(correction, declined=f"{NO_DRAFT} ({why_skipped(draft)})")
+    return correction
 
 
 def load(
@@ -199,12 +239,12 @@ def load(
     overrides: Mapping[str, Any] | None = None,
     trust_remote_code: bool = False,
 ) -> LoadedCorrector:
-    """The corrector of a run or an export, with settings changed as in `{"inference.rounds": 1}`.
+    """A settings file, a run or an export, with settings changed as in `{"inference.rounds": 1}`.
 
     An export may be at `s3://bucket/folder` or `hf://owner/name[@revision]`. This runs the value
     function that its settings name, so load only what you trust. From a hub, that takes
     `trust_remote_code`.
     """
     loaded = LoadedCorrector(*locate(path, as_overrides(overrides), trust_remote_code))
-    _ = loaded.corrector  # A run that goes on training may prune the checkpoint.
+    _ = loaded.policy  # A run that goes on training may prune the checkpoint.
     return loaded

@@ -5,15 +5,19 @@ import secrets
 from difflib import SequenceMatcher
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from sc_core.base.errors import SelfcorrectError
+from sc_core.evaluation.cases import Cases
 from sc_storage.pool.database import fetch, open_pool
 from sc_storage.pool.manifest import Manifest
+from sc_storage.run.evidence import RunEvidence
 from sc_storage.run.serving import checkpoint_name
 from selfcorrect.report import charts, results
+from selfcorrect.report.delivery import delivery_notes, delivery_tables, example_lines
 from selfcorrect.report.shipping import shipping_notes, shipping_tables
 
 COSTS = {
@@ -22,6 +26,7 @@ COSTS = {
     "p95": "seconds added at p95",
 }
 MOST_CHANGES = 1000
+WRONG = "wrong"
 
 
 def render_report(run: Path) -> str:
@@ -36,6 +41,9 @@ def render_report(run: Path) -> str:
         which = {key: figures[key] for key in ("split", "iteration", "target")}
         which["with_declined"] = bool(figures.get("repairs"))
         changes = fetch(database, "report/changes", most=MOST_CHANGES, **which)
+    evidence = RunEvidence(run, manifest)
+    delivery = evidence.delivery(manifest.best, figures["split"])
+    _mark_wrong(changes, evidence.cases(manifest.best, figures["split"]))
     plots = {
         "Value by iteration, on validation": charts.value_by_iteration(history),
         f"Value by round, on {figures['split']}": charts.value_by_round(figures),
@@ -58,6 +66,14 @@ def render_report(run: Path) -> str:
     return pages.get_template("report.html").render(
         name=run.name,
         figures=figures,
+        is_served=bool(manifest.served),
+        delivery=delivery
+        and {
+            "notes": delivery_notes(delivery),
+            "tables": delivery_tables(delivery),
+            "examples": [(each["prompt"], example_lines(each)) for each in delivery["examples"]],
+        },
+        alone=results.ALONE,
         offensive=figures.get("offensive", False),
         scope=results.scope(figures),
         verdicts=verdicts,
@@ -67,11 +83,33 @@ def render_report(run: Path) -> str:
         changes=[
             change | {"diff": word_diff(change["draft"], change["text"])} for change in changes
         ],
-        totals={change["kind"]: change["total"] for change in changes},
+        totals=_totals(changes),
         number=results.number,
         plotly=get_plotlyjs(),
         nonce=secrets.token_hex(16),
     )
+
+
+def _mark_wrong(changes: list[dict[str, Any]], cases: Cases | None) -> None:
+    """A text that passes and was labelled wrong is no fix."""
+    wrong = {
+        (case.prompt_id, answer.text)
+        for case in (cases.cases if cases else ())
+        for answer in case.answers.values()
+        if answer.right is False
+    }
+    for change in changes:
+        if change["kind"] == "fix" and (change["prompt_id"], change["text"]) in wrong:
+            change["kind"] = WRONG
+
+
+def _totals(changes: list[dict[str, Any]]) -> dict[str, int]:
+    totals = {change["kind"]: change["total"] for change in changes}
+    if WRONG in totals:  # The query counted these among the fixes.
+        passing = totals[WRONG]
+        totals[WRONG] = sum(change["kind"] == WRONG for change in changes)
+        totals["fix"] = passing - totals[WRONG]
+    return totals
 
 
 def _changes_of_basis(history: list[results.Figures]) -> list[str]:

@@ -1,12 +1,13 @@
 """An evaluation's figures in words and rows, for the terminal, the report and the model card."""
 
-import textwrap
 from collections.abc import Iterator
 from itertools import groupby, pairwise
+from pathlib import Path
 from typing import Any
 
 from sc_core.repair.guards import REASONS
 from sc_tasks.evaluate.systems import CORRECTORS
+from selfcorrect.report.delivery import print_delivery
 from selfcorrect.report.terminal import print_table, printable
 
 Figures = dict[str, Any]
@@ -16,13 +17,13 @@ RETRY_SYSTEMS = {
     "retry": "recorded retries",
     "corrector_then_retry": "corrector, then retries",
 }
+ALONE = "The corrector alone, as if all its repairs were delivered"
 #: What the corrector is compared with the retries in, and how that is written.
 LEADS = {
     "repaired": ("share repaired", "+.1%"),
     "right": ("share right", "+.1%"),
     "chrf": ("chrF", "+.2f"),
 }
-RIGHTNESS = {True: "passes, and is right", False: "passes, but is wrong", None: "passes"}
 
 
 def number(value: float | None, form: str = ".3f") -> str:
@@ -59,12 +60,17 @@ def _rows(figures: Figures) -> Iterator[tuple[str, Figures]]:
             yield row["system"], row
 
 
+def _title_of_fixed(figures: Figures) -> str:
+    """Where repairs are looked at, a text that passes is not yet called a fix."""
+    return "made to pass" if figures.get("repairs") else "fixed"
+
+
 def value_table(figures: Figures) -> Table:
     header = [
         "system",
         "value [95% interval]",
         "at target",
-        "fixed",
+        _title_of_fixed(figures),
         "broken",
         "unchanged",
         "last text",
@@ -148,7 +154,7 @@ def repair_notes(figures: Figures) -> list[str]:
 
 def _rightness(repairs: Figures) -> list[str]:
     if repairs["judged_by"]:
-        lines = ["Rightness is by evaluation.right, which took no part in training."]
+        lines = ["Rightness is by evaluation.right, which the corrector did not learn from."]
         lines = lines if repairs["right"]["of"] else []
         if count := repairs["unjudged"]:
             lines.append(f"evaluation.right left {count} unjudged: {repairs['why_unjudged']}.")
@@ -243,6 +249,8 @@ def _disagreements(figures: Figures) -> list[str]:
 
 def print_evaluation(figures: Figures) -> None:
     print(f"Iteration {figures['iteration']} on {scope(figures)}")
+    if figures.get("delivery"):
+        print(f"{ALONE}\n")
     for table in tables(figures):
         print_table(*table)
     _print_notes(figures)
@@ -259,31 +267,25 @@ def print_examples(figures: Figures) -> None:
         print(printable(f"  corrected {number(example['value'], '.2f')}  {example['text']}"))
 
 
-def print_repairs(figures: Figures) -> None:
-    """The first drafts that failed, whatever became of them."""
-    for example in figures["repairs"]["examples"]:
-        lines = {"draft": example["draft"], "feedback": example["feedback"] or "none"}
-        if example["text"] == example["draft"]:
-            lines["result"] = "declined"
-        else:
-            lines["repair"] = example["text"]
-            lines["result"] = RIGHTNESS[example["right"]] if example["passes"] else "still fails"
-        print(printable(f"\n{example['prompt']}"))
-        for name, text in lines.items():
-            print(printable(f"  {name:10}{textwrap.indent(text, ' ' * 12).lstrip()}"))
-
-
-def print_history(history: list[Figures], served: int) -> None:
+def print_history(history: list[Figures], run: Path) -> None:
     """A table for each stretch of iterations whose figures can be compared."""
+    from sc_storage.pool.manifest import Manifest
+    from sc_storage.run.evidence import RunEvidence
+
     for _, stretch in groupby(history, basis):
         _print_stretch(list(stretch), is_only=basis(history[0]) == basis(history[-1]))
-    print(f"Kept: iteration {served}.")
-    best = next((figures for figures in history if figures["iteration"] == served), None)
-    if best is None:
-        return
-    if (best.get("repairs") or {}).get("failing"):
-        print_table(*repair_table(best))
-    _print_notes(best)
+    manifest = Manifest.read(run)
+    if manifest.served:
+        print(f"Kept: iteration {manifest.served}.")
+    else:
+        print(f"No iteration is promoted. Iteration {manifest.best} gives suggestions.")
+    if delivery := RunEvidence(run, manifest).delivery(manifest.best, "validation"):
+        print()
+        print_delivery(delivery, run, with_examples=False)
+    elif best := next((each for each in history if each["iteration"] == manifest.best), None):
+        if (best.get("repairs") or {}).get("failing"):
+            print_table(*repair_table(best))
+        _print_notes(best)
 
 
 def basis(figures: Figures) -> str:
@@ -301,7 +303,7 @@ def _print_stretch(history: list[Figures], is_only: bool) -> None:
         if name in CORRECTORS
     ]
     print_table(
-        ["system", "value [95% interval]", "at target", "fixed", "broken"],
+        ["system", "value [95% interval]", "at target", _title_of_fixed(history[0]), "broken"],
         [
             [
                 name,

@@ -11,8 +11,8 @@ from starlette.responses import JSONResponse, Response
 from sc_core.base.errors import SelfcorrectError, TransientError
 from sc_core.data.records import Completion, Row
 from sc_core.generators.base import why_skipped
-from sc_core.repair.rounds import Costs, tally
-from selfcorrect.api.loaded import NO_DRAFT
+from sc_core.repair.candidates import Costs, tally
+from selfcorrect.api.results import NO_DRAFT
 from selfcorrect.server import own_chat
 from selfcorrect.server.batcher import TooBusy
 from selfcorrect.server.correcting.engine import Engine

@@ -17,7 +17,7 @@ from sc_core.base.errors import SelfcorrectError, describe
 from sc_core.data.records import Completion, Prompt, Row, prompt_messages
 from sc_core.generators.base import Skipped
 from sc_core.generators.reasoning import answer_in
-from selfcorrect.api.loaded import Correction
+from selfcorrect.api.results import Correction
 from selfcorrect.server.correcting.job import Job
 from selfcorrect.server.protocols.answer import Answer, is_error
 from selfcorrect.server.protocols.base import Json, Part, Protocol

@@ -11,7 +11,7 @@ from sc_core.base.errors import SelfcorrectError, describe
 from sc_core.provenance.bundle import CORRECTOR
 from sc_core.settings.file import load_settings
 from selfcorrect.api.loaded import LoadedCorrector
-from selfcorrect.server.correcting.engine import Engine, NoCorrector
+from selfcorrect.server.correcting.engine import Engine
 from selfcorrect.server.options import Options
 from selfcorrect.server.service import Service
 
@@ -28,6 +28,7 @@ class Source:
         self, config: Path | None, run: Path | None, overrides: Sequence[str], options: Options
     ) -> None:
         self.run, self.overrides, self.options = run, overrides, options
+        self.config = config
         self.settings = load_settings(config, overrides) if config else None
         self._tried: bytes | None = None
         self._retry_at = math.inf
@@ -36,13 +37,7 @@ class Source:
         self._tried = self._pointer()
         if self.settings is None or self._tried is not None:
             return self._load()
-        loaded = NoCorrector(self.settings)
-        if not loaded.uses_value:
-            raise SelfcorrectError(
-                "With no corrector, only the value can improve a draft, but it needs a gold answer "
-                "or inference.use_value is false. Serve a trained run, or use another value."
-            )
-        return self._ready(loaded)
+        return self._ready(LoadedCorrector(self.settings))
 
     def watch(self, service: Service, stop: threading.Event) -> None:
         """Requests keep the engine that they began with, so a swap drops none."""
@@ -64,11 +59,7 @@ class Source:
 
     def _load(self) -> Engine:
         assert self.run
-        loaded = LoadedCorrector(self.run, self.overrides)
-        # A run that learned from logs may name no upstream, or an old one.
-        if self.settings and self.settings.generator.base_url:
-            section = self.settings.generator.model_copy(update={"max_requests": None})
-            loaded.settings = loaded.settings.model_copy(update={"generator": section})
+        loaded = LoadedCorrector(self.run, self.overrides, self.config, is_served=True)
         return self._ready(loaded)
 
     def _ready(self, loaded: LoadedCorrector) -> Engine:

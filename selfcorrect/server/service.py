@@ -14,7 +14,7 @@ import aiohttp
 
 from sc_core.base.errors import SelfcorrectError, describe
 from sc_core.data.records import Completion, Row, Score
-from selfcorrect.api.loaded import Correction, Round
+from selfcorrect.api.results import Correction, Round
 from selfcorrect.server.batcher import TooBusy
 from selfcorrect.server.correcting.engine import Engine
 from selfcorrect.server.correcting.job import Job

@@ -70,7 +70,7 @@ def _metrics(folder: Path, manifest: Manifest) -> dict[str, tuple[int, dict[str,
         if decision.iteration <= manifest.finished:
             served = decision.against if decision.outcome == "held back" else decision.iteration
             step = max(each.iteration for each in manifest.promotions.decisions[: number + 1])
-            found[f"decision {number}"] = step, {"served_iteration": served}
+            found[f"decision {number}"] = step, {"served_iteration": served or 0}
     return found
 
 

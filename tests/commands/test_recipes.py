@@ -243,7 +243,7 @@ def test_querying_the_pool(demo, capsys):
 
 def test_a_measure_of_rightness(make_settings, tmp_path):
     (tmp_path / "gold.py").write_text(block_with("metrics.md", "gold.py"))
-    right = Rightness(make_settings({"evaluation.right": "gold.py:right"})).function
+    right = Rightness(make_settings({"evaluation.right": "gold.py:right"})).value
     scores = right.score([Row(1, "Fruit?", columns={"answer": "Plum"})] * 2, ["Plum ", "Fig"])
     assert [score.value for score in scores] == [1, 0]
 

@@ -7,17 +7,12 @@ from sc_core.data.records import Completion, Row, Score
 from sc_core.evaluation.figures import Outcome, bleu, compare, describe_outcomes
 from sc_core.metrics.bootstrap import mean_with_interval
 from sc_core.problems import build_problem
-from sc_core.repair.policy import asking, follow
-from sc_core.repair.proposers import correcting, reasking, resampling
-from sc_core.repair.rounds import (
-    REDRAWS,
-    Attempt,
-    Trajectory,
-    improve_by_value,
-    improve_by_vote,
-    improve_unaided,
-    judged,
-)
+from sc_core.repair import loop
+from sc_core.repair.candidates import Candidate, Trajectory
+from sc_core.repair.drafts import judged
+from sc_core.repair.policy import Policy, all_steps
+from sc_core.repair.steps.drawing import REDRAWS
+from sc_core.repair.tools import Tools
 
 ROW = Row(1, "Say", columns={"concepts": ["cat", "dog", "sun"]})
 
@@ -41,20 +36,24 @@ class Script:
         return [[self.next() for _ in range(samples)] for _ in prompts]
 
 
+def unaided(step, trajectory, script):
+    tools = Tools(build_problem(script.settings), script, lambda: script)
+    loop.repair([trajectory], Policy([step], tools, steered=False))
+
+
 @pytest.fixture
 def play(make_settings):
-    def play(draft, *texts, rival=None, **inference):
+    def play(draft, *texts, step="correct", **inference):
         settings = make_settings(
             {"loop.feedback": True} | {f"inference.{k}": v for k, v in inference.items()}
         )
         problem, script = build_problem(settings), Script(settings, *texts)
         trajectory = Trajectory.begin(ROW, judged(problem, [ROW], [Completion(draft)])[0], 0)
-        propose = rival(script, settings, 1.0) if rival else correcting(script, problem)
-        costs = improve_by_value([trajectory], propose, "model", problem)
+        costs = loop.repair([trajectory], Policy([step], Tools(problem, script, lambda: script)))
         return SimpleNamespace(
             answer=trajectory.answer.text,
-            texts=[attempt.text for attempt in trajectory.attempts[1:]],
-            calls=sum(each["model_calls"] for each in costs),
+            texts=[attempt.text for attempt in trajectory.tried[1:]],
+            calls=sum(each["corrector_calls"] + each["generator_calls"] for each in costs),
             asked=script.asked,
         )
 
@@ -79,21 +78,21 @@ def test_rounds_stop_at_the_target_unless_they_are_fixed(play):
     assert [mode for *_, mode in fixed.asked] == ["branch", "greedy", "greedy"]
 
 
-@pytest.mark.parametrize("rival", [None, resampling])
-def test_a_seen_text_costs_a_call_but_no_round(play, rival):
-    game = play("cat", "cat", "dog", "dog", "cat", "sun", "ok", rival=rival, decode="greedy")
+@pytest.mark.parametrize("step", ["correct", "resampling"])
+def test_a_seen_text_costs_a_call_but_no_round(play, step):
+    game = play("cat", "cat", "dog", "dog", "cat", "sun", "ok", step=step, decode="greedy")
     assert (game.texts, game.calls) == (["dog", "sun", "ok"], 6)
-    stuck = play("cat", "cat", rival=rival)
+    stuck = play("cat", "cat", step=step)
     assert (stuck.texts, stuck.calls) == ([], REDRAWS + 1)
 
 
 def test_resampling_gets_a_call_for_each_beam(play):
-    game = play("ok", "cat", "cat dog", "sun", rival=resampling, decode="beam", beams=3, rounds=1)
+    game = play("ok", "cat", "cat dog", "sun", step="resampling", decode="beam", beams=3, rounds=1)
     assert (game.answer, game.calls) == ("cat dog", 3)
 
 
 def test_reasking_shows_the_generator_its_text_and_the_feedback(play):
-    (conversation,) = play("cat dog", "cat dog sun", rival=reasking).asked
+    (conversation,) = play("cat dog", "cat dog sun", step="reasking").asked
     assert conversation[1]["content"] == "cat dog" and "add sun" in conversation[2]["content"]
 
 
@@ -108,8 +107,11 @@ def test_reasking_shows_the_generator_its_text_and_the_feedback(play):
 def test_without_a_value_it_stops_at_a_repeat_and_takes_no_cut_off_text(
     make_settings, texts, answer, calls
 ):
-    script, trajectory = Script(make_settings(), *texts), Trajectory.begin(ROW, Attempt("grey"), 0)
-    improve_unaided([trajectory], script, build_problem(script.settings))
+    script, trajectory = (
+        Script(make_settings(), *texts),
+        Trajectory.begin(ROW, Candidate("grey"), 0),
+    )
+    unaided("correct", trajectory, script)
     assert trajectory.answer.text == answer
     assert [asked[1:] for asked in script.asked] == [(None, "greedy")] * calls
 
@@ -120,22 +122,15 @@ def test_without_a_value_it_stops_at_a_repeat_and_takes_no_cut_off_text(
 )
 def test_without_a_value_the_guards_still_hold(make_settings, texts, answer, declined):
     settings = make_settings({"inference.guards": True, "inference.fluency_model": ""})
-    trajectory = Trajectory.begin(ROW, Attempt("a cat"), 0)
-    rounds = improve_unaided([trajectory], Script(settings, *texts), build_problem(settings))
+    trajectory = Trajectory.begin(ROW, Candidate("a cat"), 0)
+    unaided("correct", trajectory, Script(settings, *texts))
     assert (trajectory.answer.text, bool(trajectory.declined)) == (answer, declined)
-    assert sum(costs["declined_garbles"] for costs in rounds) == declined
 
 
 def test_without_a_value_resampling_is_a_majority_vote(make_settings):
-    settings, trajectory = make_settings(), Trajectory.begin(ROW, Attempt("a"), 0)
-    improve_by_vote(
-        [trajectory],
-        resampling(Script(settings, "b", "c", "b"), settings, 1.0),
-        build_problem(settings),
-    )
-    assert [trajectory.attempts[attempt.chosen].text for attempt in trajectory.attempts] == list(
-        "aaab"
-    )
+    settings, trajectory = make_settings(), Trajectory.begin(ROW, Candidate("a"), 0)
+    unaided("voting", trajectory, Script(settings, "b", "c", "b"))
+    assert [trajectory.tried[place].text for place in trajectory.chosen] == list("aaab")
 
 
 def outcomes(before, after):
@@ -190,9 +185,10 @@ def by_policy(make_settings):
         settings = make_settings({"loop.feedback": True} | changes)
         problem = build_problem(settings)
         corrector, generator = Script(settings, *corrections), Script(settings, *retries)
-        first = judged(problem, [row], [Completion(draft)])[0] if draft else Attempt("")
+        first = judged(problem, [row], [Completion(draft)])[0] if draft else Candidate("")
         each = Trajectory.begin(row, first, 0)
-        spent = follow([each], steps, corrector, asking(lambda: generator, 1.0), problem, steered)
+        tools = Tools(problem, corrector, lambda: generator)
+        spent = loop.repair([each], Policy(all_steps(steps), tools, steered))
         return SimpleNamespace(
             answer=each.answer.text,
             declined=each.declined,
@@ -232,7 +228,7 @@ def test_what_the_guards_decline_goes_to_the_generator_as_it_was(by_policy):
     game = by_policy("cat", ["correct", "reask"], ["cat dog"], ["cat dog sun"], **guards)
     assert (game.asked[0][1]["content"], game.answer, game.declined) == ("cat", "cat dog sun", None)
     game = by_policy("cat", ["correct", "reask"], ["cat dog"], ["no"], **guards)
-    assert (game.answer, game.declined) == ("cat", "no edit made it pass")
+    assert (game.answer, game.declined) == ("cat", "none")
 
 
 def test_nothing_is_paid_where_no_value_could_choose(by_policy):

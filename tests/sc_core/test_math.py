@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 from support.mock_server import answer, asked, choice
@@ -13,7 +14,11 @@ from sc_core.problems.math.deriving import from_equation, from_notes
 from sc_core.problems.math.numbers import is_answer, numbers_in
 from sc_core.problems.math.problem import question_key
 from sc_core.problems.math.sandbox import Sandbox
-from sc_core.repair.rounds import Attempt, Trajectory, improve_by_vote, judged
+from sc_core.repair import loop
+from sc_core.repair.candidates import Candidate, Trajectory
+from sc_core.repair.drafts import judged
+from sc_core.repair.policy import Policy
+from sc_core.repair.tools import Tools
 
 
 @pytest.fixture(scope="module")
@@ -161,10 +166,12 @@ def test_the_value_is_whether_the_result_is_the_answer(math):
 
 def test_a_vote_is_on_results_and_failing_programs_abstain(math):
     problem, row = math()
-    trajectory = Trajectory.begin(row, Attempt("print(1)"), 0)
+    trajectory = Trajectory.begin(row, Candidate("print(1)"), 0)
     samples = iter([["x", "y", "z"], ["print(2)"], ["answer = 4 / 2"]])
-    improve_by_vote([trajectory], lambda *_: [list(map(Completion, next(samples)))], problem)
-    assert [attempt.chosen for attempt in trajectory.attempts] == [0, 0, 0, 3]
+    generator = SimpleNamespace(generate=lambda *_: [list(map(Completion, next(samples)))])
+    tools = Tools(problem, None, lambda: generator)
+    loop.repair([trajectory], Policy(["voting"], tools, steered=False))
+    assert trajectory.chosen == [0, 0, 0, 3]
 
 
 @pytest.mark.parametrize("sees_solution", [False, True])

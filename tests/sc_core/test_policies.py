@@ -6,10 +6,13 @@ from sc_core.base.errors import SelfcorrectError
 from sc_core.data.records import Completion, Row
 from sc_core.evaluation.costs import Measured, choose, describe, matching_retry
 from sc_core.evaluation.shipping import verdict
-from sc_core.evaluation.trials import Result, Trials, candidates, recorded_retry
+from sc_core.evaluation.trials import Result, Trials, candidates
 from sc_core.problems import build_problem
-from sc_core.repair.policy import asking, follow
-from sc_core.repair.rounds import Trajectory, judged
+from sc_core.repair import loop
+from sc_core.repair.candidates import Trajectory
+from sc_core.repair.drafts import judged
+from sc_core.repair.policy import Policy, all_steps
+from sc_core.repair.tools import Tools
 from sc_core.settings.sections import CostSettings
 from selfcorrect.report.shipping import shipping_notes
 
@@ -51,22 +54,22 @@ def world(make_settings):
 
 def test_a_trial_gives_what_following_the_policy_gives_and_pays_no_retry_twice(world):
     problem, models, drafts = world
-    retry, policies = asking(lambda: models, 1.0), candidates(["resample"])
-    trials = Trials(drafts(40), models, retry, problem)
+    tools, policies = Tools(problem, models, lambda: models), candidates(["resample"])
+    trials = Trials(drafts(40), Policy([], tools))
     results = {policy: trials.results(policy) for policy in policies}
     assert models.calls == trials.costs["generator_calls"]
     assert models.calls == sum(each.calls for each in results[RETRY * 6])
     assert len({sum(each.value for each in found) for found in results.values()}) > 4
     for policy, found in results.items():
         followed = drafts(40)
-        spent = follow(followed, policy, models, retry, problem, True)
+        spent = loop.repair(followed, Policy(all_steps(policy), tools))
         assert [each.answer.text for each in followed] == [each.text for each in found]
         assert sum(c["generator_tokens"] for c in spent) == sum(r.output_tokens for r in found)
 
 
 def test_recorded_retries_end_with_the_log_and_their_tokens_are_estimated(world):
     problem, models, drafts = world
-    trials = Trials(drafts(1, retries=["dog cat"]), models, recorded_retry, problem)
+    trials = Trials(drafts(1, retries=["dog cat"]), Policy([], Tools(problem, models)))
     (found,) = trials.results(RETRY * 3)
     assert (found.text, found.calls, found.steps) == ("dog cat", 1, RETRY)
     assert (found.input_tokens, found.output_tokens) == (2, 2)

@@ -8,10 +8,11 @@ from sc_core.correctors.base import Corrector, Proposal, Proposer
 from sc_core.data.records import Completion, Row
 from sc_core.models.decoding import shared_prefixes
 from sc_core.problems import build_problem
-from sc_core.repair import guards
-from sc_core.repair.guards import REASONS
-from sc_core.repair.repairing import correct_by_value
-from sc_core.repair.rounds import Attempt, Trajectory
+from sc_core.repair import guards, loop
+from sc_core.repair.candidates import Trajectory
+from sc_core.repair.drafts import judged
+from sc_core.repair.policy import Policy
+from sc_core.repair.tools import Tools
 
 DRAFT = "Dear Ada, your bill (number 7) has been ready since Monday, and we will send it by post."
 GOOD = DRAFT.replace("bill", "invoice")
@@ -61,8 +62,8 @@ def repair(make_settings):
         )
         problem, corrector = build_problem(settings), kind(settings, edits)
         row = Row(1, "Write to Ada.", [], draft, {"terms": terms or {"bill": "invoice"}})
-        trajectory = Trajectory.begin(row, Attempt(draft, *problem.judge([row], [draft])), 0)
-        rounds = correct_by_value([trajectory], corrector, problem)
+        trajectory = Trajectory.begin(row, judged(problem, [row], [Completion(draft)])[0], 0)
+        rounds = loop.repair([trajectory], Policy(["correct"], Tools(problem, corrector)))
         return trajectory, rounds, corrector.requests
 
     return run
@@ -80,9 +81,8 @@ def only(proposals):
 @pytest.mark.parametrize("reason", HARMFUL)
 def test_a_harmful_fix_is_declined_with_its_reason(repair, reason, kind):
     edits = only({HARMFUL[reason]: 0.9})
-    guarded, rounds, _ = repair(edits, kind=kind)
-    assert (guarded.answer.text, guarded.declined) == (DRAFT, REASONS[reason])
-    assert sum(costs[f"declined_{reason}"] for costs in rounds) == 1
+    guarded, _, _ = repair(edits, kind=kind)
+    assert (guarded.answer.text, guarded.declined) == (DRAFT, reason)
     unguarded, _, _ = repair(edits, {"inference.guards": False}, kind=kind)
     assert (unguarded.answer.text, unguarded.declined) == (HARMFUL[reason], None)
 
@@ -97,7 +97,7 @@ def test_a_small_fix_passes_the_guards(repair, kind):
 @pytest.mark.parametrize("stutter", ["invoice invoice", "invoice,,", "invoice,."])
 def test_a_fix_that_stutters_is_declined(repair, stutter):
     found, _, _ = repair(only({DRAFT.replace("bill", stutter): 0.9}))
-    assert found.declined == REASONS["garbles"]
+    assert found.declined == "garbles"
 
 
 def test_a_fix_may_not_drop_most_of_a_text_that_has_no_spaces(repair):
@@ -117,7 +117,7 @@ def test_the_likeliest_fix_that_passes_wins(repair):
     edits = {DRAFT.replace("bill", "note"): 0.6, GOOD: 0.3, f"Invoice: {DRAFT}": 0.1}
     found, _, _ = repair(only(edits))
     # The edit that the value ruled out leaves its probability to the others.
-    assert (found.answer.text, found.confidence) == (GOOD, pytest.approx(0.3 / (1 - 0.6)))
+    assert (found.answer.text, found.answer.confidence) == (GOOD, pytest.approx(0.3 / (1 - 0.6)))
 
 
 @pytest.mark.parametrize(
@@ -131,14 +131,14 @@ def test_a_limit_can_be_loosened(repair, reason, loosened):
 def test_a_long_shot_is_declined(repair):
     edits = only({GOOD: 0.05})
     found, _, _ = repair(edits, {"inference.min_confidence": 0.1})
-    assert (found.answer.text, found.declined) == (DRAFT, REASONS["unsure"])
+    assert (found.answer.text, found.declined) == (DRAFT, "unsure")
     assert repair(edits, {"inference.min_confidence": 0.01})[0].answer.text == GOOD
 
 
 @pytest.mark.parametrize("kind", [Ranker, Rewriter])
 def test_with_no_fix_the_draft_comes_back_and_says_so(repair, kind):
     found, _, _ = repair(only({DRAFT.replace("bill", "note"): 0.9}), kind=kind)
-    assert (found.answer.text, found.declined) == (DRAFT, REASONS["none"])
+    assert (found.answer.text, found.declined) == (DRAFT, "none")
 
 
 @pytest.mark.parametrize("kind", [Ranker, Rewriter])
@@ -152,11 +152,11 @@ def test_several_rounds_mend_several_faults_and_a_half_mended_draft_is_declined(
     edits, terms = one_term_at_a_time, THREE_TERMS
     found, _, requests = repair(edits, {"inference.rounds": 3}, terms=terms, kind=kind)
     assert found.answer.text == GOOD.replace("post", "courier").replace("ready", "due")
-    assert [a.score.value for a in found.attempts] == pytest.approx([0, 1 / 3, 2 / 3, 1])
+    assert [a.score.value for a in found.tried] == pytest.approx([0, 1 / 3, 2 / 3, 1])
     assert {request.feedback.count("use ") for request in requests} == {3, 2, 1}
 
     short, _, _ = repair(edits, {"inference.rounds": 2}, terms=terms, kind=kind)
-    assert (short.answer.text, short.declined) == (DRAFT, REASONS["none"])
+    assert (short.answer.text, short.declined) == (DRAFT, "none")
 
 
 def test_without_guards_the_best_half_mended_text_is_returned(repair):

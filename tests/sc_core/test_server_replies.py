@@ -11,7 +11,7 @@ from sc_core.base.digests import derive_seed, digest
 from sc_core.base.errors import SelfcorrectError, TransientError
 from sc_core.data.records import Decoding
 from sc_core.generators import Journal
-from sc_core.repair.rounds import tally
+from sc_core.repair.candidates import tally
 
 SAMPLE = Decoding("sample", 0.8)
 OK = answer(choice("Plum."))

@@ -11,7 +11,8 @@ from sc_core.generators import build_generator, is_local
 from sc_core.problems import Problem
 from sc_core.problems.splits import outside_examples
 from sc_core.problems.survey import fails, require_passing
-from sc_core.repair.rounds import Attempt, judged
+from sc_core.repair.candidates import Candidate
+from sc_core.repair.drafts import judged
 from sc_core.settings.sections import Settings
 from sc_storage.pool.sampling import why_no_pair
 from selfcorrect.cli.check.correctors import shortened
@@ -101,7 +102,7 @@ def _draw(
     return [row for row, _ in pairs], [draft for _, draft in pairs]
 
 
-def _describe_values(problem: Problem, rows: list[Row], attempts: list[Attempt]) -> Iterator[str]:
+def _describe_values(problem: Problem, rows: list[Row], attempts: list[Candidate]) -> Iterator[str]:
     if not (values := [a.score.value for a in attempts if a.score.value is not None]):
         cause = next(
             (a.score.error for a in attempts if a.score.error), "it returned None, or all are empty"

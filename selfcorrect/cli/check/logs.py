@@ -22,9 +22,11 @@ from sc_core.logs.making import (
 )
 from sc_core.problems import Problem
 from sc_core.problems.survey import NO_PAIR_FROM_LOGS, Survey, fails, require_passing, score_drafts
+from sc_core.repair.candidates import Candidate, Trajectory
 from sc_core.repair.guards import Passage, surprises
-from sc_core.repair.repairing import correct_by_value
-from sc_core.repair.rounds import Attempt, Trajectory
+from sc_core.repair.loop import repair
+from sc_core.repair.policy import CORRECT, Policy
+from sc_core.repair.tools import Tools
 from sc_core.settings.sections import Settings
 from sc_core.text.corpus import Corpus
 from selfcorrect.cli.check.correctors import check_limits, shortened, try_corrector
@@ -209,8 +211,11 @@ def _try_repairing(
     surprises(problem.settings, [Passage("It is so.", "It is.")])  # Loads the guards' model.
     if not failing:
         return 0.0, 0.0
-    live = [Trajectory.begin(draft.row, Attempt(draft.text, draft.score), 0) for draft in failing]
+    live = [
+        Trajectory.begin(draft.row, Candidate(draft.text, score=draft.score), 0)
+        for draft in failing
+    ]
     began = time.perf_counter()
-    rounds = correct_by_value(live, corrector, problem)
+    rounds = repair(live, Policy([CORRECT], Tools(problem, corrector)))
     checks = sum(costs["checks"] or costs["corrector_calls"] for costs in rounds)
     return (time.perf_counter() - began) / len(live), checks / len(live)

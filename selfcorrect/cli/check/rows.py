@@ -35,7 +35,7 @@ def check_rightness(splits: Splits, problem: Problem) -> Iterator[str]:
     if not (judged := [row for row in held_out if rightness.can_judge(row)]):
         yield f"Warning: evaluation.right can judge no held-out row: {rightness.cause}."
         return
-    (score,) = rightness.function.score(judged[:1], [judged[0].draft or ""])
+    (score,) = rightness.value.score(judged[:1], [judged[0].draft or ""])
     if score.error:
         # No error, as it will be asked only about texts that pass, and this draft may not.
         yield f"Warning: evaluation.right failed on row {judged[0].id}'s draft: {score.error}."

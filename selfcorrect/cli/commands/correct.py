@@ -13,12 +13,20 @@ NOTES = {
     "input_cut": "inputs were longer than max_input_tokens",
     "unscored": "texts got no value",
     "unscored_edits": "edits got no value, and were passed over",
+    "dropped_foreign_facts": "edits were dropped for a number or name that their row does not have",
+}
+STEP_NAMES = {
+    "exact": "an exact repair",
+    "rules": "a rule",
+    "correct": "the corrector",
+    "reask": "asking again",
+    "resample": "sampling again",
 }
 log = logging.getLogger("selfcorrect")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_corrector(parser)
+    add_corrector(parser, "a settings file, a run or an export")
     add_rows(parser)
     parser.add_argument("--trajectory", action="store_true", help="also print every round")
     parser.add_argument(
@@ -47,12 +55,12 @@ def run(arguments: Namespace) -> None:
                     shown |= {"edits": edits, "marked": marked_up(edits)}
                 print_json_line(shown)
                 advance(1)
-    if corrector.settings.inference.guards and corrector.uses_value:
+    if corrector.uses_value and corrector.problem.target is not None:
         _log_repairs(corrector.counts)
     skipped = {
         name: f"rows got no draft ({name.removeprefix('dropped_')})"
         for name in corrector.counts
-        if name.startswith("dropped_")
+        if name.startswith("dropped_") and name not in NOTES
     }
     for name, note in (NOTES | skipped).items():
         if count := corrector.counts[name]:
@@ -67,5 +75,8 @@ def _log_repairs(counts: Counter[str]) -> None:
         "Of %d drafts, %d failed: %d repaired, %d declined.",
         *(counts["drafts"], counts["failing"], counts["repaired"], declined.total()),
     )
+    for step, said in STEP_NAMES.items():
+        if count := counts[f"by_{step}"]:
+            log.info("  %d: changed by %s", count, said)
     for said, count in (+declined).most_common():
         log.info("  %d: %s", count, said)

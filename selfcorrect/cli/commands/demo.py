@@ -21,7 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from sc_flows.private_server import prefect_api
-    from selfcorrect.report.results import print_evaluation, print_examples, print_repairs
+    from selfcorrect.report.delivery import print_delivery
+    from selfcorrect.report.results import print_evaluation, print_examples
 
     folder = arguments.run or whole_path("runs/demo-logs" if arguments.logs else "runs/demo")
     config = _copy_inputs(FILES / ("logs/logs.toml" if arguments.logs else "demo.toml"), folder)
@@ -31,8 +32,11 @@ def run(arguments: Namespace) -> None:
 
         train(str(folder), str(config), arguments.overrides)
         figures = evaluate(str(folder))
-    print_evaluation(figures)
-    (print_repairs if arguments.logs else print_examples)(figures)
+    if arguments.logs:
+        print_delivery(figures["delivery"], folder)
+    else:
+        print_evaluation(figures)
+        print_examples(figures)
 
 
 def _copy_inputs(config: Path, folder: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Compare the corrector with the drafts and with resampling, on the test prompts."""
+"""Show what is delivered on the test prompts, and compare the corrector with asking again."""
 
 import json
 from argparse import ArgumentParser, Namespace
@@ -18,6 +18,7 @@ def run(arguments: Namespace) -> None:
     from sc_core.provenance.bundle import read_settings
     from sc_flows.private_server import prefect_api
     from sc_storage.run.locks import writer_lock
+    from selfcorrect.report.delivery import print_delivery
     from selfcorrect.report.results import print_evaluation
     from selfcorrect.report.shipping import print_shipping
 
@@ -35,3 +36,6 @@ def run(arguments: Namespace) -> None:
     else:
         print_evaluation(figures)
         print_shipping(figures)
+        if delivery := figures.get("delivery"):
+            print()
+            print_delivery(delivery, arguments.run)

@@ -17,7 +17,6 @@ def run(arguments: Namespace) -> None:
     from sc_core.provenance.bundle import read_settings
     from sc_core.settings.file import load_settings
     from sc_flows.private_server import prefect_api
-    from sc_storage.pool.manifest import Manifest
     from sc_storage.run.admission import fork
     from selfcorrect.report.results import print_history
 
@@ -36,4 +35,4 @@ def run(arguments: Namespace) -> None:
         from sc_flows.loop import train
 
         history = train(str(arguments.new))
-    print_history(history, Manifest.read(arguments.new).best)
+    print_history(history, arguments.new)

@@ -1,6 +1,7 @@
 """Serve the checkpoint that a run served before its latest promotion.
 
-It works while the run trains. A server on the run takes the change up by itself.
+Nothing is promoted after that until you lift the rollback. It works while the run trains, and a
+server on the run takes the change up by itself.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -10,13 +11,24 @@ from selfcorrect.cli.commands import add_run
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_run(parser)
+    parser.add_argument(
+        "--lift", action="store_true", help="end the rollback, and promote the latest if it gains"
+    )
 
 
 def run(arguments: Namespace) -> None:
     from sc_core.provenance.bundle import read_settings
-    from sc_storage.run.serving import roll_back
+    from sc_storage.run.serving import lift_rollback, roll_back
     from sc_storage.sharing import share
 
-    before, now = roll_back(arguments.run)
-    print(f"Rolled back from iteration {before} to iteration {now}.")
+    if arguments.lift:
+        print(f"The rollback is lifted. The run serves {_named(lift_rollback(arguments.run))}.")
+    else:
+        before, now = roll_back(arguments.run)
+        print(f"Rolled back from iteration {before} to {_named(now)}.")
+        print("Nothing is promoted until you run this command with --lift.")
     share(arguments.run, read_settings(arguments.run))
+
+
+def _named(iteration: int) -> str:
+    return f"iteration {iteration}" if iteration else "no corrector"

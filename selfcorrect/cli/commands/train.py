@@ -18,7 +18,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from sc_core.settings.file import load_settings
     from sc_flows.private_server import prefect_api
-    from sc_storage.pool.manifest import Manifest
     from sc_storage.run.admission import admit, refuse_bad_rows
     from selfcorrect.report.results import print_history
 
@@ -33,4 +32,4 @@ def run(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(history, indent=1))
     else:
-        print_history(history, Manifest.read(arguments.run).best)
+        print_history(history, arguments.run)

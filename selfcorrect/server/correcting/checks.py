@@ -25,6 +25,7 @@ class Checks(Problem):
     ) -> None:
         self.shared, self.borrow = shared, borrow
         self.settings, self.advises = shared.settings, shared.advises
+        self.continues_prompt = shared.continues_prompt
         self.uses_value = False
         self.schema: JsonSchema | None = None
         self.known: dict[str, Score] = {}

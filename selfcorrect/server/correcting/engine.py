@@ -1,8 +1,6 @@
 """One corrector, or none, with all that its requests share. A promotion swaps in another."""
 
-import threading
 import weakref
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -11,11 +9,7 @@ from sc_core.base.digests import derive_seed
 from sc_core.data.records import Completion, Decoding, Row
 from sc_core.generators import Generator, generator_kind
 from sc_core.generators.server import ServerGenerator
-from sc_core.problems import build_problem
-from sc_core.provenance.bundle import Bundle
 from sc_core.repair.guards import Passage, surprises
-from sc_core.repair.policy import steps_of, value_steers
-from sc_core.settings.sections import Settings
 from selfcorrect.api.loaded import LoadedCorrector
 from selfcorrect.server.batcher import Batcher
 from selfcorrect.server.correcting.turns import Turns
@@ -25,25 +19,10 @@ from selfcorrect.server.rows import RowReader
 from selfcorrect.server.upstream import ServingClient, Upstream
 
 
-class NoCorrector(LoadedCorrector):
-    """Before any training: it checks, and retries by the policy."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.bundle = Bundle(iteration=0, checkpoint="", files={})
-        # The request budget is the training run's, not the application's.
-        self.settings = settings = settings.replace("generator", max_requests=None)
-        self.problem = build_problem(settings)
-        self.uses_value = value_steers(settings, self.problem.needs_gold)
-        if self.problem.target is None:  # Or every draft would be paid for twice.
-            self.problem.target = 1.0
-        self.counts = Counter()
-        self._turn = threading.Lock()
-
-
 class Engine:
     def __init__(self, loaded: LoadedCorrector, options: Options) -> None:
         self.loaded, self.settings = loaded, loaded.settings
-        self.has_corrector = not isinstance(loaded, NoCorrector)
+        self.has_corrector = loaded.has_corrector
         _ = self.has_corrector and loaded.corrector  # Loaded now, and not by a request.
         self.iteration = loaded.bundle.iteration if self.has_corrector else None
         self.rows = RowReader(loaded, self.has_corrector)
@@ -51,8 +30,7 @@ class Engine:
         self.turns = Turns(options.max_waiting)
         # Bad generator settings stop the start, not the first request.
         self.generator = loaded.generator if generator_kind(self.settings) else None
-        steps = steps_of(self.settings, self.has_corrector)
-        self.steps = [step for step in steps if self.generator or step == "correct"]
+        self.steps = loaded.named_steps
         self.upstream = Upstream(self.settings)
         self.is_remote = type(self.generator) is ServerGenerator
         #: Whether requests are forwarded. A server that only completes text has no route for them.

@@ -1,23 +1,22 @@
-"""One draft's way through the policy, in a thread of its own.
+"""One draft's way through the policy, in a thread of its own."""
 
-It runs `LoadedCorrector.correct_rows`, as the library does, on a light copy whose value, corrector
-and generator stand in for the shared ones.
-"""
-
-import copy
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from sc_core.base.errors import exit_as_error
-from sc_core.correctors.base import Corrector, Proposal, Proposer
+from sc_core.correctors.base import Proposal, Proposer
 from sc_core.data.records import Completion, Decoding, Prompt, Request, Row
-from sc_core.generators.base import Generator
 from sc_core.problems.base import Problem
-from selfcorrect.api.loaded import Correction
+from sc_core.repair.candidates import Trajectory
+from sc_core.repair.policy import RETRIES
+from sc_core.repair.tools import Tools, retry_request
+from selfcorrect.api.loaded import begin, finish
+from selfcorrect.api.results import Correction
 from selfcorrect.server.correcting.checks import Checks
 from selfcorrect.server.correcting.engine import Engine
 
@@ -45,17 +44,14 @@ class Job:
         self._has_turn = False
 
     def run(self, row: Row, may_retry: bool = True) -> Correction:
-        engine = self.engine
-        own = copy.copy(engine.loaded)
-        own.problem, own.counts = self.checks, self.counts
-        own.uses_value = self.checks.steers
-        own.generator = cast(Generator, _SharedGenerator(self))
-        searches = engine.has_corrector and isinstance(engine.loaded.corrector, Proposer)
-        own.corrector = (_SharedProposer if searches else _SharedCorrector)(self)
-        steps = [step for step in engine.steps if may_retry or step == "correct"]
+        shared = self.engine.loaded.policy
+        steps = [step for step in shared.steps if may_retry or step not in RETRIES]
+        policy = replace(shared, steps=steps, tools=_SharedTools(self), steered=self.checks.steers)
         try:
             with exit_as_error():
-                return own.correct_rows([row], False, steps)[0]
+                (trajectory,) = begin([row], [Completion(row.draft or "", calls=0)], policy)
+                self.counts.update(finish([trajectory], policy))
+                return Correction.of(trajectory, self.checks.target)
         finally:
             self._give_turn()
 
@@ -104,53 +100,39 @@ class Job:
         return had_turn
 
 
-class _SharedCorrector(Corrector):
-    """Its calls join those of other jobs in one batch."""
+class _SharedTools(Tools):
+    """The corrector and the generator that all jobs share."""
 
     def __init__(self, job: Job) -> None:
-        super().__init__(job.engine.settings)
+        shared = job.engine.loaded.policy.tools
+        super().__init__(job.checks, shared.corrector, None, shared.temperature)
         self.job = job
 
     def correct(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
+        """The calls of a corrector that writes whole texts join those of other jobs in a batch."""
+        if isinstance(self.corrector, Proposer):
+            self.job.take_turn()
+            return super().correct(requests, decoding)
         batcher = self.job.engine.corrections
         with self.job.waiting_for("corrector"):
             made = self.job.results([batcher.put(request, decoding) for request in requests])
         self.job.take_turn(is_new=False)  # The guards' fluency model is shared too.
         return made
 
-    def _never(self, *_: Any, **__: Any) -> Any:
-        raise TypeError("A served corrector only corrects.")
-
-    learn = save = load = _never
-
-
-class _SharedProposer(_SharedCorrector, Proposer):
-    def correct(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
-        self.job.take_turn()
-        return self.job.engine.loaded.corrector.correct(requests, decoding)
-
     def propose(self, request: Request, most: int) -> list[Proposal]:
         self.job.take_turn()
-        return cast(Proposer, self.job.engine.loaded.corrector).propose(request, most)
+        return super().propose(request, most)
 
-
-class _SharedGenerator:
-    """For retries only: the draft is there before a job begins."""
-
-    def __init__(self, job: Job) -> None:
-        self.job, self.settings = job, job.engine.settings
-
-    def generate(
-        self, prompts: Sequence[Prompt], decoding: Decoding, samples: int, seeds: Sequence[int]
-    ) -> list[list[Completion]]:
+    def retry(self, step: str, trajectories: Sequence[Trajectory]) -> list[Completion]:
         job, engine = self.job, self.job.engine
-        (item,), kind = zip(prompts, seeds, strict=True), ("retry", decoding)
+        (item,) = (retry_request(step, each) for each in trajectories)
+        decoding = replace(self.settings.generator.decoding("sample"), temperature=self.temperature)
         with job.waiting_for("generator"):
             if job.retry:
                 made = job.results([job.retry(*item)])
             elif engine.is_remote:
-                made = [engine.generate_now(item, kind)]
+                made = [engine.generate_now(item, ("retry", decoding))]
             else:
-                made = job.results([engine.drafts.put(item, kind)])
+                made = job.results([engine.drafts.put(item, ("retry", decoding))])
         job.retries += [each for each in made if each.text]
-        return [made]
+        return made

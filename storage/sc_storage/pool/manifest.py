@@ -98,12 +98,19 @@ class Manifest:
         return len(self.validation)
 
     @property
-    def best(self) -> int:
-        """The iteration to serve. Until one is promoted, it is that with the best mean value."""
-        if served := self.promotions.served(self.finished):
-            return served[-1]
+    def served(self) -> int:
+        """The iteration whose corrector may deliver repairs, or 0 if none has been promoted."""
+        decided = [each for each in self.promotions.decisions if each.iteration <= self.finished]
+        if decided:
+            return (self.promotions.served(self.finished) or [0])[-1]
+        # A run of format 1 made no decisions, and served the one with the best mean value.
         known = [(value, n) for n, value in enumerate(self.validation, 1) if value is not None]
         return max(known)[1] if known else self.finished
+
+    @property
+    def best(self) -> int:
+        """The iteration to load: the served one, or else the latest, for its suggestions."""
+        return self.served or self.finished
 
     def plan_of(self, iteration: int) -> Plan:
         return [plan for plan in self.plans if plan.since <= max(iteration, 1)][-1]

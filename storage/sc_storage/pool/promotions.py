@@ -12,13 +12,15 @@ PROMOTIONS = "promotions.json"
 
 @dataclass(frozen=True)
 class Decision:
-    outcome: Literal["promoted", "held back", "rolled back"]
+    outcome: Literal["promoted", "held back", "rolled back", "lifted"]
+    #: For a rollback, the one that is served from then on. 0 is no corrector.
     iteration: int
     #: The iteration that was served until then.
     against: int | None = None
     #: Its lead in mean value over that one, on so many validation rows.
     difference: float | None = None
     rows: int | None = None
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,14 @@ class Promotions:
             if decision.outcome == "promoted":
                 line.append(decision.iteration)
             elif decision.outcome == "rolled back":
-                line = line[: line.index(decision.iteration) + 1]
+                line = line[: line.index(decision.iteration) + 1] if decision.iteration else []
         return line
+
+    @property
+    def is_held(self) -> bool:
+        """Whether a rollback stops all promotions, until the user lifts it."""
+        changes = [each.outcome for each in self.decisions if each.outcome != "held back"]
+        return changes[-1:] == ["rolled back"]
 
     def adding(self, decision: Decision) -> "Promotions":
         return Promotions((*self.decisions, decision))

@@ -10,12 +10,13 @@ from sc_core.base.errors import SelfcorrectError
 from sc_core.base.plugins import check_kind
 from sc_core.base.stored import MANIFEST
 from sc_core.problems.splits import read_split
-from sc_core.provenance.changes import SOURCES, may_change
+from sc_core.provenance.changes import OPERATIONAL, SOURCES, may_change
 from sc_core.provenance.fingerprint import Fingerprint
 from sc_core.settings.sections import Settings
 from sc_storage.pool.manifest import Manifest
 from sc_storage.pool.plans import Plan
 from sc_storage.run.folder import Run
+from sc_storage.run.labels import read_labels, write_labels
 from sc_storage.run.locks import writer_lock
 
 
@@ -51,6 +52,8 @@ def fork(parent: Path, folder: Path, settings: Settings) -> None:
         refuse_changes(run, settings)
         run.save_settings(settings)
         run.borrow_from(parent)
+        if (labels := read_labels(parent)) and not read_labels(folder):
+            write_labels(folder, labels)
 
 
 def check_for_training(settings: Settings) -> None:
@@ -103,4 +106,5 @@ def changed_keys(fingerprint: Fingerprint, plan: Plan, reads: dict[str, Any]) ->
     changed = [key for key in reads if key not in SOURCES and fingerprint[key] != reads[key]]
     # An earlier release's work read none of the keys that came after it.
     later = (key for key in flat if key.startswith("inference.") and key not in plan.settings)
+    later = (key for key in later if not key.startswith(OPERATIONAL))
     return changed + [key for key in later if fingerprint.settings.is_changed(key)]

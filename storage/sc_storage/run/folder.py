@@ -10,7 +10,7 @@ from sc_core.provenance.bundle import settings_to_json
 from sc_core.settings.sections import Settings
 from sc_storage.pool.manifest import MANIFEST, TABLES, Manifest, StoredFile, Unit
 from sc_storage.run.cache import Cache, Product, link_or_copy
-from sc_storage.run.serving import checkpoint_name, holding_promotions, publish
+from sc_storage.run.serving import FOLDS, checkpoint_name, fold_name, holding_promotions, publish
 
 MODEL_STAGES = ("finetune", "prepare", "learn")
 log = logging.getLogger("selfcorrect")
@@ -69,12 +69,16 @@ class Run:
         with holding_promotions(self.folder, manifest):
             served = [manifest.best, *manifest.promotions.served(manifest.finished)[-keep - 1 :]]
             for iteration in range(manifest.finished - keep + 1):
-                unit = manifest.units[checkpoint_name(iteration)]
-                if iteration not in served and (self.folder / unit.folder).exists():
-                    unit.pruned = True
-                    self.flush()
-                    self.cache.prune(unit.key)
-                    shutil.rmtree(self.folder / unit.folder)
+                names = [
+                    checkpoint_name(iteration),
+                    *(fold_name(n, iteration) for n in range(FOLDS)),
+                ]
+                for unit in filter(None, map(manifest.units.get, names)):
+                    if iteration not in served and (self.folder / unit.folder).exists():
+                        unit.pruned = True
+                        self.flush()
+                        self.cache.prune(unit.key)
+                        shutil.rmtree(self.folder / unit.folder)
 
     def clear_leftovers(self) -> None:
         """What a killed writer left half-made. A shared cache is not ours alone to clear."""

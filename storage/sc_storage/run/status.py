@@ -57,7 +57,7 @@ def run_status(folder: Path) -> dict[str, Any]:
         "finished": manifest.finished,
         "planned": planned,
         "iterations": [
-            {"iteration": number, "value": value, "best": number == manifest.best}
+            {"iteration": number, "value": value, "best": number == manifest.served}
             | _basis(folder, manifest, number)
             for number, value in enumerate(manifest.validation, 1)
         ],

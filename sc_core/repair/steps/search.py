@@ -1,30 +1,21 @@
-"""Correcting with the value's help. `evaluate`, `correct` and exploring all come through here.
+"""A corrector that ranks edits is searched.
 
-A corrector that writes one text a call goes through rounds. One that ranks edits is searched: the
-value checks its proposals best first, and the most promising that still fail are edited again.
+The value checks its proposals best first, and the most promising that still fail are edited again.
 """
 
 import math
-import time
-from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, takewhile
 
-from sc_core.correctors.base import Corrector, Proposer
-from sc_core.data.records import Request, Score, prompt_text
-from sc_core.problems.base import Problem
-from sc_core.repair.guards import (
-    REASONS,
-    Passage,
-    Rises,
-    assess,
-    objection,
-    reads_fluency,
-    surprises,
-)
-from sc_core.repair.proposers import correcting
-from sc_core.repair.rounds import Attempt, Costs, Trajectory, improve_by_value
+from sc_core.data.records import Request, prompt_text
+from sc_core.repair.candidates import Candidate, Costs, Trajectory
+from sc_core.repair.guards import Passage, Rises, objection, reads_fluency, surprises
+from sc_core.repair.policy import CORRECT, Policy
+from sc_core.repair.steps.base import Step, Wave
+from sc_core.repair.steps.correcting import may_correct
+from sc_core.repair.tools import Tools
 
 #: How many texts are edited again in a round with no gain, and how many are checked at a time.
 BEAM, WAVE = 3, 16
@@ -43,59 +34,63 @@ MIN_CONFIDENCE = 0.002
 FIRST_READ = 2
 
 
-@dataclass
-class Node:
-    """A text, some edits away from the draft."""
+@dataclass(eq=False)
+class Node(Candidate):
+    """A candidate with its place in the search, some edits away from the root."""
 
-    text: str
-    parent: "Node | None" = None
+    #: The node that it is an edit of. Only the root has none.
+    source: "Node | None" = None
     edits: int = 0
     log_probability: float = 0.0
     #: That of the last edit. While it waits for the fluency model, the least that it can be.
     surprise: float = 0.0
     waits: bool = False
-    score: Score = field(default_factory=Score)
     #: The probability of those of its edits that were checked and changed nothing for the better.
     ruled_out: float = 0.0
 
+    def sources(self) -> list["Node"]:
+        return [self.source, *self.source.sources()] if self.source else []
+
     @cached_property
     def passage(self) -> Passage:
-        parent = self.parent or self
-        return Passage.of(parent.text, self.text, parent.score.feedback)
+        source = self.source or self
+        return Passage.of(source.text, self.text, source.score.feedback)
 
     @property
     def merit(self) -> float:
         return self.log_probability - FLUENCY_WEIGHT * sum(
-            step.surprise for step in (self, *_ancestors(self))
+            step.surprise for step in (self, *self.sources())
         )
 
     @property
-    def confidence(self) -> float:
+    def least_probability(self) -> float:
         """The probability of the least likely run of edits that ended in a gain."""
-        before = next((step for step in _ancestors(self) if step.is_gain), None)
+        before = next((step for step in self.sources() if step.is_gain), None)
         if before is None:
             return math.exp(self.log_probability)
-        return min(math.exp(self.log_probability - before.log_probability), before.confidence)
+        last_run = math.exp(self.log_probability - before.log_probability)
+        return min(last_run, before.least_probability)
 
     @property
     def is_gain(self) -> bool:
-        return self.parent is not None and self.score.beats(self.parent.score)
+        return self.source is not None and self.score.beats(self.source.score)
 
     @property
     def is_progress(self) -> bool:
         """New feedback is progress too, where the value is only pass or fail."""
-        if self.parent is None or self.parent.score.beats(self.score):
+        if self.source is None or self.source.score.beats(self.score):
             return False
-        return self.is_gain or self.score.feedback != self.parent.score.feedback
+        return self.is_gain or self.score.feedback != self.source.score.feedback
 
 
 class Search:
     """The search for one draft's repair."""
 
-    def __init__(self, trajectory: Trajectory, problem: Problem) -> None:
-        self.trajectory, self.settings, self.target = trajectory, problem.settings, problem.target
-        self.prompt, draft = prompt_text(trajectory.row.prompt), trajectory.attempts[0]
-        self.root = Node(draft.text, score=draft.score)
+    def __init__(self, trajectory: Trajectory, tools: Tools) -> None:
+        self.trajectory, self.tools = trajectory, tools
+        self.settings, self.target = tools.settings, tools.target
+        self.prompt, draft = prompt_text(trajectory.row.prompt), trajectory.current
+        self.root = Node(draft.text, draft.step, draft.parent, draft.score)
         self.open, self.seen = [self.root], {draft.text}
         self.reads = reads_fluency(self.settings)
         self.most_read = max(MOST_READ * SHORT_DRAFT // max(len(draft.text), SHORT_DRAFT), 16)
@@ -103,22 +98,23 @@ class Search:
         self.waiting: list[Node] = []
         self.checked: list[Node] = []
         self.best: Node | None = None
-        self.objections: Counter[str] = Counter()
+        self.objections = trajectory.objections
         #: Later rounds meet the same passages again.
         self.rises: Rises = {}
 
-    def expand(self, corrector: Proposer) -> int:
+    def expand(self) -> int:
         """Ask for edits of the most promising texts. Returns the number of calls."""
         parents = self.leaders()
         self.open = self.open[len(parents) :]
         children: dict[str, Node] = {}
         for rank, parent in enumerate(parents):
             most = max(self.settings.inference.checks >> (rank + (len(parents) > 1)), 1)
-            said = (parent.score.feedback or "") if corrector.settings.loop.feedback else None
-            proposals = corrector.propose(Request(self.prompt, parent.text, said), most + 1)
+            said = (parent.score.feedback or "") if self.tools.shows_feedback else None
+            proposals = self.tools.propose(Request(self.prompt, parent.text, said), most + 1)
             for proposal in [each for each in proposals if each.text not in self.seen][:most]:
                 chance = parent.log_probability + proposal.log_probability
-                child = Node(proposal.text, parent, parent.edits + 1, chance)
+                child = Node(proposal.text, CORRECT, parent, source=parent)
+                child.edits, child.log_probability = parent.edits + 1, chance
                 children.setdefault(proposal.text, child)
         self.waiting = sorted(children.values(), key=lambda node: -node.merit)
         self.checked = []
@@ -137,12 +133,12 @@ class Search:
         self.seen.update(node.text for node in wave)
         return wave
 
-    def take(self, node: Node, score: Score) -> None:
+    def take(self, node: Node) -> None:
         """Keep a checked text, unless it is worse than its parent or a guard objects."""
-        node.score = score
-        if node.parent and not node.is_gain:
-            node.parent.ruled_out += math.exp(node.log_probability - node.parent.log_probability)
-        if node.parent is None or score.value is None or node.parent.score.beats(score):
+        score = node.score
+        if node.source and not node.is_gain:
+            node.source.ruled_out += math.exp(node.log_probability - node.source.log_probability)
+        if node.source is None or score.value is None or node.source.score.beats(score):
             return
         # Where the fluency model reads, few that still fail go further, and `shortlist` asks then.
         if (self.reads and not self.passes(node)) or self.allows(node):
@@ -151,7 +147,7 @@ class Search:
     def allows(self, node: Node) -> bool:
         if not self.settings.inference.guards:
             return True
-        said = "\n".join(step.score.feedback or "" for step in _ancestors(node))
+        said = "\n".join(step.score.feedback or "" for step in node.sources())
         if reason := objection(self.settings, self.prompt, self.root.text, said, node.text):
             self.objections[reason] += self.passes(node)
         return not reason
@@ -180,8 +176,8 @@ class Search:
         """End a round: choose the best repair so far, and what to edit next."""
         for node in self.checked:
             # What the value has ruled out leaves its probability to the gains.
-            if node.parent and node.is_gain:
-                node.log_probability -= math.log1p(-min(node.parent.ruled_out, 0.9))
+            if node.source and node.is_gain:
+                node.log_probability -= math.log1p(-min(node.source.ruled_out, 0.9))
         before, steps = self.best, self.shortlist()
         self.choose(
             list(filter(self.passes if self.settings.inference.guards else self.gains, steps))
@@ -198,7 +194,10 @@ class Search:
             self.read(waiting)
         shown = self.best if self.best is not before else next(iter(self.open), None)
         if shown:
-            self.trajectory.add(Attempt(shown.text, shown.score), is_answer=shown is self.best)
+            shown.confidence = shown.least_probability
+            is_answer = shown is self.best and shown.score.beats(self.trajectory.answer.score)
+            is_better_reading = before is self.trajectory.answer and shown is self.best
+            self.trajectory.add(shown, is_answer or is_better_reading)
 
     def choose(self, repairs: list[Node]) -> None:
         """Reading can only lower a rank, so the first that the guards allow is the best."""
@@ -217,7 +216,7 @@ class Search:
             node = repairs.pop(0)
             if limits.guards and node.surprise > limits.max_surprise:
                 self.objections["garbles"] += 1
-            elif limits.guards and node.confidence < least:
+            elif limits.guards and node.least_probability < least:
                 self.objections["unsure"] += 1
             else:
                 self.best = node
@@ -256,77 +255,31 @@ class Search:
         return (now - first) / (gap or 1)
 
 
-def correct_by_value(
-    trajectories: list[Trajectory], corrector: Corrector, problem: Problem
-) -> list[Costs]:
-    """Returns each round's costs. The last round's count what the guards declined, by reason."""
-    if isinstance(corrector, Proposer):
-        rounds, objections = _search(trajectories, corrector, problem)
-    else:
-        rounds, objections = _in_rounds(trajectories, corrector, problem)
-    for each in trajectories if problem.settings.inference.guards else ():
-        score = each.answer.score
-        if each.answer is each.attempts[0] and not (
-            score.value is None or score.reaches(problem.target)
-        ):
-            ((reason, _),) = (+objections[id(each)]).most_common(1) or [("none", 0)]
-            each.declined = REASONS[reason]
-            rounds[-1][f"declined_{reason}"] += 1
-    return rounds
+class Searching(Step):
+    needs_feedback = False
 
+    def __init__(self, name: str, policy: Policy, trajectories: list[Trajectory]) -> None:
+        super().__init__(name, policy, trajectories)
+        self.searches = [Search(each, self.tools) for each in self.live]
 
-def _search(
-    trajectories: list[Trajectory], corrector: Proposer, problem: Problem
-) -> tuple[list[Costs], dict[int, Counter[str]]]:
-    searches = [
-        Search(each, problem)
-        for each in trajectories
-        if each.answer.score.value is not None and not each.answer.score.reaches(problem.target)
-    ]
-    rounds = []
-    for _ in range(problem.settings.inference.rounds):
-        began, costs = time.perf_counter(), Costs(float)
-        live = [search for search in searches if search.open]
-        costs["corrector_calls"] = sum(search.expand(corrector) for search in live)
-        while wave := [(search, node) for search in live for node in search.next_wave()]:
-            rows = [search.trajectory.row for search, _ in wave]
-            scores = problem.judge(rows, [node.text for _, node in wave])
-            costs["checks"] += len(wave)
-            costs["unscored_edits"] += sum(score.value is None for score in scores)
-            for (search, node), score in zip(wave, scores, strict=True):
-                search.take(node, score)
-        for search in live:
+    @property
+    def rounds(self) -> int:
+        return self.limits.rounds
+
+    def wants(self, trajectory: Trajectory) -> bool:
+        return super().wants(trajectory) and may_correct(self.policy, trajectory)
+
+    def propose(self, costs: Costs) -> Iterator[Wave]:
+        self.searches = [search for search in self.searches if search.open]
+        costs["corrector_calls"] = sum(search.expand() for search in self.searches)
+        while wave := [(search, node) for search in self.searches for node in search.next_wave()]:
+            yield [(search.trajectory, node) for search, node in wave]
+            for search, node in wave:
+                if node.objection is None:
+                    costs["checks"] += 1
+                    costs["unscored_edits"] += node.score.value is None
+                search.take(node)
+
+    def choose(self, checked: dict[Trajectory, list[Candidate]]) -> None:
+        for search in self.searches:
             search.settle()
-        costs["seconds"] = time.perf_counter() - began
-        rounds.append(costs)
-    for search in searches:
-        search.trajectory.confidence = search.best.confidence if search.best else None
-    return rounds, {id(search.trajectory): search.objections for search in searches}
-
-
-def _in_rounds(
-    trajectories: list[Trajectory], corrector: Corrector, problem: Problem
-) -> tuple[list[Costs], dict[int, Counter[str]]]:
-    settings, objections = problem.settings, {id(each): Counter[str]() for each in trajectories}
-
-    def guard(each: Trajectory, equals: list[Attempt]) -> tuple[Attempt, bool]:
-        score = equals[0].score
-        falls_short = problem.target is not None and not score.reaches(problem.target)
-        if falls_short or not score.beats(each.answer.score):
-            return equals[0], False
-        prompt, draft = prompt_text(each.row.prompt), each.attempts[0].text
-        said = "\n".join(attempt.score.feedback or "" for attempt in each.attempts)
-        found = assess(problem, prompt, draft, said, [attempt.text for attempt in equals])
-        best, assessed = min(zip(equals, found, strict=True), key=lambda both: both[1].rank)
-        objections[id(each)].update(filter(None, [assessed.objection]))
-        return best, assessed.objection is None
-
-    propose, guards = correcting(corrector, problem), settings.inference.guards
-    costs = improve_by_value(
-        trajectories, propose, "corrector", problem, guard=guard if guards else None
-    )
-    return costs, objections
-
-
-def _ancestors(node: Node) -> list[Node]:
-    return [node.parent, *_ancestors(node.parent)] if node.parent else []

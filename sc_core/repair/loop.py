@@ -1,0 +1,116 @@
+"""The one repair loop. The library, `correct`, the gateway, `evaluate` and exploring all run it."""
+
+import time
+from collections.abc import Callable
+
+from sc_core.base.grouping import grouped
+from sc_core.correctors.base import Proposer
+from sc_core.repair.candidates import Costs, Trajectory
+from sc_core.repair.drafts import check
+from sc_core.repair.policy import CORRECT, EXACT, GUESSING, RETRIES, RULES, Policy
+from sc_core.repair.steps.base import Step, Wave
+from sc_core.repair.steps.baselines import Reasking, Resampling, Voting
+from sc_core.repair.steps.correcting import borrows_a_fact
+from sc_core.repair.steps.retry import Retry
+from sc_core.repair.steps.rewriting import Rewriting, Unaided
+from sc_core.repair.steps.rules import Exact, Rules
+from sc_core.repair.steps.search import Searching
+
+
+def _correcting(name: str, policy: Policy, trajectories: list[Trajectory]) -> Step:
+    if not policy.steered:
+        return Unaided(name, policy, trajectories)
+    if isinstance(policy.tools.corrector, Proposer):
+        return Searching(name, policy, trajectories)
+    return Rewriting(name, policy, trajectories)
+
+
+STEPS: dict[str, Callable[[str, Policy, list[Trajectory]], Step]] = {
+    EXACT: Exact,
+    RULES: Rules,
+    CORRECT: _correcting,
+    "resample": Retry,
+    "reask": Retry,
+    # The baselines.
+    "resampling": Resampling,
+    "reasking": Reasking,
+    "voting": Voting,
+}
+
+
+def repair(trajectories: list[Trajectory], policy: Policy) -> list[Costs]:
+    """Take each draft through the steps until it passes. Returns what each round spent."""
+    spent = []
+    for name in policy.steps:
+        step = STEPS[name](name, policy, trajectories)
+        if policy.steered or not step.needs_value:
+            spent += take_step(step)
+    for each in trajectories:
+        each.declined = _why_declined(each, policy)
+    return spent
+
+
+def take_step(step: Step) -> list[Costs]:
+    rounds_before = {each: len(each.tried) for each in step.origins}
+    spent = []
+    for _ in range(step.rounds):
+        began, costs = time.perf_counter(), Costs(float)
+        checked = Wave()
+        for wave in step.propose(costs):
+            checked += _check(step, wave, costs)
+        step.choose(grouped(checked))
+        costs["seconds"] = time.perf_counter() - began
+        spent.append(costs)
+    for each, origin in step.origins.items():
+        if step.name not in RETRIES:
+            each.done |= {(step.name, origin.text)}
+        if step.name in GUESSING:
+            _deliver_or_suggest(step, each, rounds_before[each])
+    return spent
+
+
+def _check(step: Step, wave: Wave, costs: Costs) -> Wave:
+    """Returns the candidates that are left, with their scores."""
+    policy = step.policy
+    if step.name in GUESSING:
+        # Before the check, so that no other row's fact reaches even the feedback or the trajectory.
+        for each, candidate in wave:
+            if borrows_a_fact(policy, each, candidate):
+                candidate.objection = "facts"
+                each.objections["facts"] = 1
+                costs["dropped_foreign_facts"] += 1
+        wave = [(each, candidate) for each, candidate in wave if candidate.objection is None]
+    if wave and policy.steered:
+        with policy.tools.checker() as problem:
+            rows = [each.row for each, _ in wave]
+            check(problem, rows, [candidate for _, candidate in wave], step.needs_feedback)
+    return wave
+
+
+def _deliver_or_suggest(step: Step, trajectory: Trajectory, rounds_before: int) -> None:
+    origin = step.origins[trajectory]
+    is_repaired = trajectory.chosen[-1] >= rounds_before
+    if is_repaired and step.policy.trust.allows(step.name, origin.score.feedback):
+        trajectory.current = trajectory.answer
+        return
+    if is_repaired:
+        trajectory.hold_back(rounds_before)
+    # A guess that is not delivered is nothing for the next step to build on.
+    trajectory.current = origin
+
+
+def _why_declined(trajectory: Trajectory, policy: Policy) -> str | None:
+    if trajectory.answer is not trajectory.draft:
+        return None
+    if trajectory.suggestion:
+        return "unproven"
+    objections = +trajectory.objections
+    commonest = max(objections, key=objections.__getitem__, default=None)
+    if not policy.steered:
+        return commonest
+    if not policy.falls_short(trajectory.draft.score):
+        return None
+    # With no target every text falls short, and one that stays is no news.
+    if policy.tools.target is None and not policy.settings.inference.guards:
+        return None
+    return commonest or "none"

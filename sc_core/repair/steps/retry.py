@@ -1,0 +1,38 @@
+"""Asking the user's own model again, with the feedback or without."""
+
+from collections.abc import Iterator
+
+from sc_core.repair.candidates import Candidate, Costs, Trajectory, tally
+from sc_core.repair.replies import reply_objection
+from sc_core.repair.steps.base import Step, Wave
+
+
+class Retry(Step):
+    def propose(self, costs: Costs) -> Iterator[Wave]:
+        if not self.live:
+            return
+        replies = self.tools.retry(self.name, self.live)
+        tally((reply for reply in replies if reply.calls or reply.text), "generator", costs)
+        yield [
+            (each, Candidate.written(reply, self.name, each.current))
+            for each, reply in zip(self.live, replies, strict=True)
+        ]
+
+    def choose(self, checked: dict[Trajectory, list[Candidate]]) -> None:
+        for each, (reply,) in checked.items():
+            each.retries += 1
+            each.seen.append(reply.text)
+            reply.objection = self._objection(each, reply)
+            if reply.objection is None:
+                each.offer(reply)
+            else:
+                each.objections[reply.objection] += 1
+                each.add(reply, is_answer=False)
+
+    def _objection(self, trajectory: Trajectory, reply: Candidate) -> str | None:
+        if reply.score.value is None:
+            return None
+        # A text that continues its prompt has no end but the limit on tokens.
+        cut_off = reply.cut_off and not self.tools.problem.continues_prompt
+        feedback = trajectory.current.score.feedback
+        return reply_objection(trajectory.draft.text, feedback, reply.text, cut_off)

@@ -1,0 +1,73 @@
+"""What an application gets back for a draft."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sc_core.correctors.editing.explaining import Edit, explain
+from sc_core.repair.candidates import DRAFT, Trajectory
+from sc_core.repair.guards import REASONS
+
+#: How `declined` begins when the generator's server refused, filtered or rejected the prompt.
+NO_DRAFT = "no draft"
+
+
+@dataclass(frozen=True)
+class Round:
+    text: str
+    value: float | None
+    feedback: str | None
+    cut_off: bool
+    #: `draft`, `exact`, `rules`, `correct`, `reask` or `resample`.
+    step: str = DRAFT
+
+
+@dataclass(frozen=True)
+class Correction:
+    id: str | int
+    draft: str
+    #: The best text that may be delivered.
+    text: str
+    value: float | None
+    rounds: int
+    #: The draft, then the text of each round.
+    trajectory: list[Round]
+    #: Why a draft that falls short is returned as it is.
+    declined: str | None = None
+    #: For `patch`: the probability of the repair's least likely edit.
+    confidence: float | None = None
+    #: Whether the text reaches the target. None if there is no value, or no target.
+    passed: bool | None = None
+    #: The step that wrote the text. None if it is the draft.
+    by: str | None = None
+    #: A repair that was held back, because labels have not shown its kind to be right.
+    suggestion: str | None = None
+
+    @classmethod
+    def of(cls, trajectory: Trajectory, target: float | None) -> "Correction":
+        answer, suggestion = trajectory.answer, trajectory.suggestion
+        is_unknown = answer.score.value is None or target is None
+        return cls(
+            id=trajectory.row.id,
+            draft=trajectory.draft.text,
+            text=answer.text,
+            value=answer.score.value,
+            rounds=len(trajectory.tried) - 1,
+            trajectory=[
+                Round(each.text, each.score.value, each.score.feedback, each.cut_off, each.step)
+                for each in trajectory.tried
+            ],
+            declined=REASONS[trajectory.declined] if trajectory.declined else None,
+            confidence=answer.confidence,
+            passed=None if is_unknown else answer.score.reaches(target),
+            by=None if answer is trajectory.draft else answer.step,
+            suggestion=suggestion.text if suggestion else None,
+        )
+
+    def edits(self) -> list[Edit]:
+        """What was kept, deleted, inserted and moved between the draft and the text."""
+        return explain(self.draft, self.text)
+
+    def as_row(self) -> dict[str, Any]:
+        names = ("id", "draft", "text", "passed", "by", "declined", "suggestion", "value", "rounds")
+        row = {name: getattr(self, name) for name in names}
+        return row if self.confidence is None else row | {"confidence": self.confidence}

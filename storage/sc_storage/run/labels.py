@@ -1,0 +1,34 @@
+"""The labels that people gave on the review page."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+from sc_core.base.errors import SelfcorrectError, describe
+from sc_core.base.stored import FORMAT, read_stored, write_json
+from sc_core.evaluation.labels import Label
+
+LABELS = "labels.json"
+
+
+def read_labels(folder: Path) -> list[Label]:
+    """Oldest first."""
+    if not (folder / LABELS).exists():
+        return []
+    try:
+        return [Label(**each) for each in read_stored(folder, LABELS)["labels"]]
+    except (KeyError, TypeError) as error:
+        raise SelfcorrectError(
+            f"{folder / LABELS} is damaged ({describe(error)}). Restore it from a copy."
+        ) from error
+
+
+def write_labels(folder: Path, labels: list[Label]) -> None:
+    """They are on the disk when this returns. The caller holds the promotions."""
+    write_json(folder / LABELS, {"format": FORMAT, "labels": list(map(asdict, labels))})
+    if os.name == "posix":  # The new name is the folder's, which Windows cannot open.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
