@@ -5,6 +5,7 @@ Reasoning is left out.
 """
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -114,11 +115,11 @@ def with_system(messages: list[Any], request: dict[str, Any]) -> list[Any]:
     return [{"role": "system", "content": content}, *messages]
 
 
-def reply_in(found: Any) -> str | None:
+def reply_in(found: Any, wording: Callable[[Turn], str] = Turn.as_draft) -> str | None:
     """The draft in an assistant's message, or in a response. None for any other JSON."""
     if isinstance(found, dict) and not _is_message(found):
         if isinstance(found.get("body"), dict) and "status_code" in found:
-            return reply_in(found["body"])
+            return reply_in(found["body"], wording)
         text = reach(found, "choices.0.text")
         if isinstance(text, str) and reach(found, "choices.0.finish_reason") is not ABSENT:
             return text
@@ -127,7 +128,7 @@ def reply_in(found: Any) -> str | None:
     messages = found if isinstance(found, list) else [found]
     if not is_chat(messages) or _role(messages[-1]) != "assistant":
         return None
-    return read_turns(messages)[-1].as_draft()
+    return wording(read_turns(messages)[-1])
 
 
 def read_turns(messages: list[Any]) -> list[Turn]:

@@ -1,10 +1,11 @@
 """The draft in a logged response. What wraps a reply is never its draft."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from sc_core.data.cells import cell_at, parsed
-from sc_core.data.chats import reply_in
+from sc_core.data.chats import Turn, reply_in
 from sc_core.data.streams import assemble, events_in, is_reply_stream
 from sc_core.data.unusable import Reason, Unusable, check_text_is_whole
 
@@ -35,18 +36,18 @@ _BEGINS_AS_ENVELOPE = re.compile(
 )
 
 
-def draft_in(response: Any) -> Any:
+def draft_in(response: Any, wording: Callable[[Turn], str] = Turn.as_draft) -> Any:
     """The reply, or the cell as it is if nothing wraps it. Raises Unusable if it holds none."""
     found = parsed(response)
     if isinstance(found, dict) and _is_reply(found.get("body")):
-        return draft_in(found["body"])
+        return draft_in(found["body"], wording)
     if (events := events_in(found)) is not None:
         found = assemble(events)
     if isinstance(found, str) and _BEGINS_AS_ENVELOPE.match(found):
         raise Unusable(Reason.CUT, "its response is not valid JSON. Export it whole")
     if isinstance(found, dict) and (cause := cause_in(found)):
         raise Unusable(Reason.NO_REPLY, cause)
-    if (reply := reply_in(_without_tool_work(found))) is not None:
+    if (reply := reply_in(_without_tool_work(found), wording)) is not None:
         if not reply:
             raise Unusable(Reason.NO_REPLY, "its reply is empty")
         return reply

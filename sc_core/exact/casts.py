@@ -4,17 +4,16 @@ The validator's errors lead the way, so references and combined schemas need no 
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
 from typing import Any
 
 import jsonschema_rs
 
 from sc_core.base.grouping import grouped
-from sc_core.exact.documents import UNREADABLE, Number, read_json, with_decimals, write_json
+from sc_core.exact.documents import UNREADABLE, Number, read_json, write_json
+from sc_core.exact.schemas import Error, Schema, part_at
 from sc_core.exact.syntax import CONSTANTS, Reader
 
-Error = jsonschema_rs.ValidationError
 #: A renamed key or an unpacked string shows the faults inside it only in the next pass.
 MOST_PASSES = 8
 #: No reading, where None is JSON's null.
@@ -25,26 +24,6 @@ _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][-+]?[0-9]+
 _SEPARATOR = re.compile(r"(?<=[^\W\d_])[\s_-](?=[^\W_])|(?<=\d)[\s_-](?=[^\W\d_])")
 #: A string that may be several items, or none, is not made a list of one.
 _NOT_ONE_ITEM = re.compile(r"[,;|/&+\n\[\]{}、，]|\b(?:and|or)\b|^\W*+(?:none|null|)\W*+$", re.I)
-
-
-@dataclass(frozen=True)
-class Schema:
-    document: Any
-    validator: Any
-    #: Every property that it declares, at any depth, as `folded_name` gives it.
-    names: frozenset[str]
-
-    def errors(self, document: Any) -> list[Error]:
-        return list(self.validator.iter_errors(with_decimals(document)))
-
-    def part_at(self, path: Iterable[str | int]) -> dict[str, Any]:
-        part = self.document
-        try:
-            for step in path:
-                part = part[step]
-        except (LookupError, TypeError):  # The path starts at a part with an `$id` of its own.
-            return {}
-        return part if isinstance(part, dict) else {}
 
 
 def folded(text: str) -> str:
@@ -105,7 +84,7 @@ def _reading(item: Any, error: Error, schema: Schema) -> Any:
     if isinstance(kind, kinds.Constant):
         return _option(item, [kind.expected_value])
     if isinstance(kind, kinds.Required | kinds.AdditionalProperties):
-        return _renamed(item, schema.part_at(error.schema_path[:-1]))
+        return _renamed(item, part_at(schema.document, error.schema_path[:-1]))
     return UNCLEAR
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from sc_core.exact.casts import Schema, conformed
+from sc_core.exact.casts import conformed
 from sc_core.exact.chatter import (
     FENCE,
     PROSE_BRACKET,
@@ -13,6 +13,7 @@ from sc_core.exact.chatter import (
     without_reasoning,
 )
 from sc_core.exact.documents import UNREADABLE, rewrite_json, write_json
+from sc_core.exact.schemas import Schema
 from sc_core.exact.syntax import Reader, Unclear, without_markdown_escapes
 
 _OPENER = re.compile(r"[\[{]")

@@ -91,6 +91,10 @@ class Problem(ABC):
         references = text_list(reply_in(references) or references, "references")
         return Row(row_id, prompt, references, draft, columns)
 
+    def read_request(self, fields: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
+        """A row's fields, with whatever more this problem needs of the logged `record`."""
+        return fields
+
     def word_prompt(self, columns: dict[str, Any]) -> str:
         """The prompt of a row that has none."""
         if self.template is None:

@@ -1,9 +1,13 @@
 """The user's own task: a value function, a weighted sum of several, or none."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from sc_core.base.errors import SelfcorrectError
+from sc_core.data.cells import column_name
 from sc_core.data.records import Row, Score
+from sc_core.data.requests import logged_exchange
 from sc_core.generators.base import Journal
 from sc_core.problems.base import Problem
 from sc_core.settings.sections import Settings
@@ -30,6 +34,18 @@ class CustomProblem(Problem):
     def keep_journal(self, journal: Journal) -> None:
         for value in self.values:
             value.keep_journal(journal)
+
+    def read_request(self, fields: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
+        readers = [value for value in self.values if value.reads_requests]
+        exchange = logged_exchange(record) if readers else None
+        if exchange is None:
+            return fields
+        # A draft that the user gave or mapped is not the reply's.
+        if "draft" in {*map(column_name, record), *self.settings.problem.columns}:
+            exchange = replace(exchange, calls=[])
+        for value in readers:
+            fields = fields | value.logged_columns(exchange, fields)
+        return fields
 
     def check_scorable(self, row: Row) -> None:
         for value in self.values if self.is_checked(row) else ():

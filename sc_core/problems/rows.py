@@ -107,7 +107,8 @@ def to_row(
     """One row from a program, whose text stays text. Without an `id`, it is known by `number`."""
     with _blaming(where):
         check_limits(fields)
-        return _row(_with_logs(renamed(fields, problem), fields, problem), number, problem, checks)
+        named = _with_logs(renamed(fields, problem), fields, problem)
+        return _row(problem.read_request(named, fields), number, problem, checks)
 
 
 def renamed(fields: dict[str, Any], problem: Problem) -> dict[str, Any]:
@@ -184,6 +185,7 @@ def _named_records(
             if is_response(fields.get("draft")):
                 fields["draft"] = draft_in(fields["draft"])
             fields = _with_logs(fields, given, problem, has_model_calls)
+            fields = problem.read_request(fields, given)
             # JSON in a cell was a mere text to the first check.
             for name, cell in fields.items():
                 if cell is not given.get(name):

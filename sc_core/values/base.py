@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from sc_core.data.cells import column_name
 from sc_core.data.records import Row, Score
+from sc_core.data.requests import Exchange
 from sc_core.generators.base import Journal
 from sc_core.settings.sections import Section, Settings
 
@@ -19,6 +20,15 @@ class Value:
     @property
     def needs_gold(self) -> bool:
         return False
+
+    @property
+    def reads_requests(self) -> bool:
+        """Whether it has `logged_columns`."""
+        return False
+
+    def logged_columns(self, exchange: Exchange, fields: dict[str, Any]) -> dict[str, Any]:
+        """What it needs of a logged request, beyond the `fields` that the row has."""
+        return {}
 
     def keep_journal(self, journal: Journal) -> None:
         """For a value that asks a model."""

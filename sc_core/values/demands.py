@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from sc_core.data.records import REQUEST_SCHEMA, REQUEST_TOOL_CHOICE, REQUEST_TOOLS, Row, Score
-from sc_core.exact.casts import Schema
 from sc_core.exact.objects import repair_json
+from sc_core.exact.schemas import Schema
 from sc_core.values.base import nested
 from sc_core.values.schema_checks import compile_schema, score_json
 from sc_core.values.tools import ToolChoice, Tools, read_tools

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import jsonschema_rs
 
 from sc_core.data.records import Score
-from sc_core.exact.casts import Schema, folded_name
+from sc_core.exact.casts import folded_name
 from sc_core.exact.documents import UNREADABLE, RepeatedKey, read_json
 from sc_core.exact.objects import find_documents
-from sc_core.values.schema_forms import allow_null_option, standardize, subschemas
+from sc_core.exact.schemas import Schema, Tangled
+from sc_core.values.schema_forms import allow_null_option, branching, standardize, subschemas
 
 MOST_NOTES = 4
 #: Stands for the faulty value in the validator's messages, where a long one would hide the cause.
@@ -72,7 +73,8 @@ def compile_schema(text: str, of_request: bool = False) -> Schema:
                 allow_null_option(part)
             if isinstance(part.get("properties"), dict):
                 names.update(map(folded_name, part["properties"]))
-        return Schema(document, _validator(document, of_request), frozenset(names))
+        validator = _validator(document, of_request)
+        return Schema(document, validator, frozenset(names), branching(document))
     except (*UNREADABLE, TypeError) as error:
         raise ValueError(why_invalid(error)) from error
 
@@ -126,7 +128,10 @@ def score_faults(faults: list[Fault]) -> Score:
 
 
 def faults_of(document: Any, schema: Schema) -> list[Fault]:
-    faults = _explained(schema.errors(document))
+    try:
+        faults = _explained(schema.errors(document))
+    except Tangled as error:
+        return [Fault((), "schema", str(error), weight=MOST_NOTES)]
     return sorted(faults, key=lambda fault: list(map(str, fault.path)))
 
 

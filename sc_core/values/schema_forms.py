@@ -1,14 +1,20 @@
 """A JSON Schema as API requests and OpenAPI give it, brought into the standard form."""
 
 from collections.abc import Collection, Iterator
+from functools import cache
 from typing import Any
+from urllib.parse import unquote
 
+from sc_core.data.cells import parsed
+from sc_core.exact.schemas import part_at
+
+TOOL_WRAPPERS = ("tools", "functions", "function", "parameters", "input_schema", "inputSchema")
 #: Where OpenAI, Anthropic, Gemini, Ollama, vLLM and MCP put a schema, or what holds one.
 WRAPPERS = (
     *("response_format", "json_schema", "schema", "text", "output_config", "output_format"),
     *("format", "generationConfig", "generation_config", "responseSchema", "response_schema"),
     *("responseJsonSchema", "response_json_schema", "guided_json", "structured_outputs", "json"),
-    *("tools", "functions", "function", "parameters", "input_schema", "inputSchema"),
+    *TOOL_WRAPPERS,
 )
 WRAPPER_TYPES = (None, "json_schema", "json_object", "function", "custom")
 #: Keywords that hold a schema or a list of them, and those that hold schemas by name.
@@ -47,6 +53,45 @@ def unwrapped(given: Any) -> Any:
     inside = next((key for key in WRAPPERS if isinstance(given.get(key), dict | list)), None)
     is_schema = given.keys() & CONSTRAINTS - {"type", "format"}
     return given if inside is None or is_schema else unwrapped(given[inside])
+
+
+def answer_schema(request: dict[str, Any]) -> Any:
+    """The schema that a request holds its answer to, or None."""
+    for key in WRAPPERS:
+        given = parsed(request.get(key))
+        if key in TOOL_WRAPPERS or not isinstance(given, dict):
+            continue
+        schema = unwrapped(given)
+        kind = schema.get("type") if isinstance(schema, dict) else None
+        if kind == "json_object":
+            return {"type": "object"}
+        if kind != "text" and constrains(schema):
+            return schema
+    return None
+
+
+def branching(schema: Any) -> int:
+    """The most alternatives of one `anyOf` or `oneOf` that lead into a recursion."""
+
+    def references(part: Any) -> set[str]:
+        keys = ("$ref", "$dynamicRef", "$recursiveRef")
+        return {str(each[key]) for each in subschemas(part) for key in keys if key in each}
+
+    @cache
+    def following(reference: str) -> set[str]:
+        # A reference that is no pointer is taken for one to the whole schema.
+        steps = unquote(reference).partition("#")[2].split("/")[1:]
+        return references(part_at(schema, steps))
+
+    # What is left, once those that lead nowhere are taken away again and again, leads to a cycle.
+    endless = references(schema)
+    while ending := {reference for reference in endless if not following(reference) & endless}:
+        endless -= ending
+    if not endless:
+        return 0
+    unions = (part.get(key) for part in subschemas(schema) for key in ("anyOf", "oneOf"))
+    counts = (sum(bool(references(each) & endless) for each in union or ()) for union in unions)
+    return max(counts, default=0)
 
 
 def subschemas(schema: Any) -> Iterator[dict[str, Any]]:

@@ -9,16 +9,19 @@ import jsonschema_rs
 from pydantic import Field
 
 from sc_core.base.errors import SelfcorrectError
-from sc_core.data.records import REQUEST_SCHEMA, Row, Score
+from sc_core.data.cells import parsed
+from sc_core.data.records import REQUEST_SCHEMA, REQUEST_TOOLS, Row, Score
+from sc_core.data.requests import Exchange
 from sc_core.data.text import read_text
-from sc_core.exact.casts import Schema
 from sc_core.exact.documents import UNREADABLE, read_json, write_json
 from sc_core.exact.objects import repair_json
+from sc_core.exact.schemas import Schema
 from sc_core.settings.sections import Settings
 from sc_core.values.base import ReadyValue, needed_cell
 from sc_core.values.demands import request_schema
 from sc_core.values.schema_checks import compile_schema, score_json, why_invalid
-from sc_core.values.schema_forms import constrains, unchecked, unwrapped
+from sc_core.values.schema_forms import answer_schema, constrains, unchecked, unwrapped
+from sc_core.values.tools import read_tools
 
 log = logging.getLogger("selfcorrect")
 
@@ -63,10 +66,25 @@ class JsonSchema(ReadyValue):
         assert self._schema
         return score_json(text, self._schema)
 
+    @property
+    def reads_requests(self) -> bool:
+        return self.given is None and self.column is None
+
+    def logged_columns(self, exchange: Exchange, fields: dict[str, Any]) -> dict[str, Any]:
+        if REQUEST_SCHEMA in fields or REQUEST_TOOLS in fields:
+            return {}
+        if not exchange.calls:
+            return {REQUEST_SCHEMA: answer_schema(exchange.request)}
+        tools = read_tools(parsed(exchange.tools) or [])
+        first = exchange.calls[0]
+        if len(exchange.calls) == 1 and first["name"] in tools:
+            return {REQUEST_SCHEMA: tools[first["name"]], "draft": first["arguments"]}
+        return {REQUEST_SCHEMA: None, REQUEST_TOOLS: exchange.tools, **exchange.calls_as_draft}
+
     def check_row(self, row: Row) -> None:
         if self.column is not None:
             self._schema_of(row)
-        elif self.given is None and REQUEST_SCHEMA not in row.columns:
+        elif self.given is None and not row.columns.keys() & {REQUEST_SCHEMA, REQUEST_TOOLS}:
             raise ValueError(
                 "has no schema, which the value json_schema needs, and is no logged request. "
                 'Under [[problem.values]], set schema = "schema.json" or column = "Yours"'

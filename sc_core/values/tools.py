@@ -8,8 +8,9 @@ from typing import Any
 
 from sc_core.data.records import Score
 from sc_core.exact.calls import Call, Form, read_calls, write_calls
-from sc_core.exact.casts import Schema, conformed
+from sc_core.exact.casts import conformed
 from sc_core.exact.documents import UNREADABLE, read_json
+from sc_core.exact.schemas import Schema
 from sc_core.exact.written_calls import Signatures, find_calls, is_only_calls
 from sc_core.values.schema_checks import (
     Fault,
@@ -21,6 +22,7 @@ from sc_core.values.schema_checks import (
 
 #: Where OpenAI, Anthropic, MCP and Gemini put a tool's schema.
 SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema")
+TOOL_KEYS = ("function", "custom", "toolSpec")
 GROUP_KEYS = ("tools", "functionDeclarations", "function_declarations")
 #: With any of these, a schema says for itself which other arguments it takes.
 OPEN_KEYWORDS = {
@@ -65,14 +67,15 @@ def read_tools(given: Any) -> dict[str, dict[str, Any]]:
         raise ValueError('must be a list such as [{"name": "book", "parameters": {...}}]')
     tools: dict[str, dict[str, Any]] = {}
     for tool in listed:
-        inner = next((tool[k] for k in ("function", "custom") if type(tool.get(k)) is dict), tool)
+        inner = next((tool[key] for key in TOOL_KEYS if isinstance(tool.get(key), dict)), tool)
         if group := next((tool[key] for key in GROUP_KEYS if tool.get(key)), None):
             tools |= read_tools(group)
         elif isinstance(inner.get("name"), str):  # A provider's own tool, such as search, has none.
             schema: Any = next((inner[key] for key in SCHEMA_KEYS if inner.get(key)), {})
             if not isinstance(schema, dict):
                 raise ValueError(f"gives {inner['name']!r} parameters that are no JSON Schema")
-            tools[inner["name"]] = schema
+            is_bedrocks = schema.keys() == {"json"}
+            tools[inner["name"]] = schema["json"] if is_bedrocks else schema
     return tools
 
 

@@ -1,6 +1,7 @@
 import json
 import logging
 import re
+from itertools import combinations, product
 
 import pytest
 
@@ -132,3 +133,56 @@ def test_no_draft_breaks_the_validator(judge):
     assert [score.value for score in judge(TRIP, *texts)] == [0] * 6
     (huge,) = judge({"maximum": 5, "multipleOf": 0.01}, "1e999999999")
     assert huge.value < 1
+
+
+@pytest.mark.parametrize(
+    ("text", "feedback"),
+    [
+        ('{"note": "the "old" mill"}', "escape the quote inside the string at line 1, column 16"),
+        ('{"note": "mill",}', "remove the trailing comma at line 1"),
+        ('{"note": "mil', "the JSON is cut off at line 1, column 10"),
+        ('{\n"note": "a\nb"}', "escape the line break or control character inside the string at "),
+        ('{"note": 1, "note": 1}', "give the key 'note' only once"),
+        ('Sure: {"note": 1}', "remove the text around the JSON"),
+    ],
+)
+def test_feedback_says_what_keeps_a_text_from_being_json(judge, text, feedback):
+    (score,) = judge({"required": ["note"]}, text)
+    assert score.value == 0 and score.feedback.startswith(feedback)
+
+
+@pytest.mark.parametrize("tag", [lambda kind: {"const": kind}, lambda kind: {"enum": [kind]}])
+def test_taking_out_a_right_field_never_raises_the_value(judge, tag):
+    legs = [{"kind": "walk", "km": 3}, {"kind": "train", "from": 1, "to": 2, "seat": 3, "coach": 4}]
+    branches = [
+        {
+            "properties": dict.fromkeys(leg, True) | {"kind": tag(leg["kind"])},
+            "required": list(leg),
+            "additionalProperties": False,
+        }
+        for leg in legs
+    ]
+    schema = {"anyOf": branches}
+    for leg in legs:
+        kept = [keys for size in range(len(leg) + 1) for keys in combinations(leg, size)]
+        scores = judge(schema, *(json.dumps({key: leg[key] for key in keys}) for keys in kept))
+        for (fewer, low), (more, high) in product(zip(kept, scores, strict=True), repeat=2):
+            assert low.value <= high.value or not set(fewer) < set(more)
+    (score,) = judge(schema, '{"kind": "train", "from": "Ghent"}')
+    assert re.findall(r"'(\w+)'", score.feedback) == ["to", "seat", "coach"]
+
+
+def test_feedback_says_that_a_zone_is_missing(judge):
+    (score,) = judge({"format": "date-time"}, '"2026-03-01T09:30:00"')
+    assert "needs a time zone" in score.feedback
+
+
+def test_a_deep_tree_of_alternatives_is_judged_without_trying_every_path(judge):
+    nodes = [{"properties": {"op": {"const": op}, "arg": {"$ref": "#/$defs/node"}}} for op in "ab"]
+    schema = {"$ref": "#/$defs/node", "$defs": {"node": {"anyOf": nodes, "type": "object"}}}
+    texts = [
+        '{"op": "b", "arg": ' * n + leaf + "}" * n for n, leaf in [(40, "{}"), (40, "1"), (2, "1")]
+    ]
+    good, deep, shallow = judge(schema, *texts)
+    assert good.value == 1 > deep.value and "nested too deeply" in deep.feedback
+    assert shallow.feedback == "arg.arg: 1 is not of type 'object'"
