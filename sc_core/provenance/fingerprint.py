@@ -1,5 +1,6 @@
 """Settings by content: a file's digest for its path, and a model's revision for its name."""
 
+import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -144,6 +145,10 @@ class Fingerprint:
         fields, key = part.model_dump(mode="json"), "problem.values"
         if ":" in part.use:
             fields["use"] = code_digest(part.use, self.settings.folder, key)
+        elif part.use == "sql" and fields not in (self.known.get(key) or []):
+            # The installed SQLite decides what compiles, and each minor version adds functions.
+            # A run that was stored with no version stays as it was.
+            fields["sqlite"] = sqlite3.sqlite_version.rpartition(".")[0]
         elif isinstance(fields.get(option := FILE_OPTIONS.get(part.use, "")), str):
             fields[option] = self._file(fields[option], key)
         elif isinstance(fields.get("model"), str) and not fields.get("base_url"):

@@ -18,7 +18,14 @@ def edited_value(settings: Settings, trained_with: dict[str, Any]) -> str | None
     """The first setting whose code or files differ from their digests in `trained_with`."""
     fingerprint = Fingerprint(settings)
     keys = (key for key in VALUE_KEYS if key in trained_with)
-    return next((key for key in keys if fingerprint[key] != trained_with[key]), None)
+    return next((key for key in keys if _own(fingerprint[key]) != _own(trained_with[key])), None)
+
+
+def _own(content: Any) -> Any:
+    """Less the version of SQLite, which is the machine's and no edit of the user's."""
+    if isinstance(content, list):
+        return [_own(part) for part in content]
+    return content | {"sqlite": None} if isinstance(content, dict) else content
 
 
 def warn_of_edited_value(folder: Path, bundle: Bundle, stored: Settings, used: Settings) -> None:

@@ -1,0 +1,1 @@
+"""What the value `sql` is made of: compiling a query, and repairing one."""
