@@ -19,7 +19,9 @@ _ASCII_WORD = regex.compile(r"\w+(?:(?:[-'./]|(?<=\d)[,:](?=\d))\w+)*", regex.AS
 _CHARACTER = regex.compile(r"\X")
 _BLANK_LINE = regex.compile(r"\n\s*\n")
 _CLOSERS = r"""["'\p{Pe}\p{Pf}\p{Pi}*_]*+"""
-_STOP = regex.compile(rf"[。！？]++[\p{{Pe}}\p{{Pf}}]*+|\p{{STerm}}++{_CLOSERS}(?=\s)")
+_STOP = regex.compile(
+    rf"[。！？]++[\p{{Pe}}\p{{Pf}}]*+|(?<![.!?]{{2}})\p{{STerm}}++{_CLOSERS}(?=\s)"
+)
 _ABBREVIATED = regex.compile(
     r"(?<=(?:^|[\s\p{Ps}\p{Pi}\"'*])"
     r"(?:\p{Lu}|(?:\p{L}\.)+\p{L}|Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|Gen|Col|Capt|Lt|Rev|Sen|vs)"

@@ -1,6 +1,5 @@
 """Ready-made values that need no model."""
 
-import re
 from typing import ClassVar, Literal
 
 import regex
@@ -8,7 +7,7 @@ import regex
 from sc_core.base.errors import SelfcorrectError
 from sc_core.data.records import Score
 from sc_core.data.text import read_text
-from sc_core.settings.sections import Natural, Settings
+from sc_core.settings.sections import Natural, Positive, Settings
 from sc_core.text import units
 from sc_core.text.words import holds, words
 from sc_core.values.base import ReadyValue
@@ -23,15 +22,25 @@ class Regex(ReadyValue):
     pattern: str
     must: Literal["occur", "match_whole", "not_occur"] = "occur"
     feedback: str | None = None
+    #: Some patterns take hours over a short text. After this long, the text is left unscored.
+    seconds: Positive = 1.0
 
     def start(self, settings: Settings) -> None:
         try:
-            re.compile(self.pattern)
-        except re.error as error:
+            regex.compile(self.pattern)
+        except regex.error as error:
             raise SelfcorrectError(f"problem.values, regex: bad pattern: {error}.") from error
 
     def score_text(self, text: str) -> Score:
-        found = (re.fullmatch if self.must == "match_whole" else re.search)(self.pattern, text)
+        match = regex.fullmatch if self.must == "match_whole" else regex.search
+        try:
+            # `concurrent` lets other threads run meanwhile, such as the gateway's event loop.
+            found = match(self.pattern, text, concurrent=True, timeout=self.seconds)
+        except TimeoutError:
+            return Score(
+                error=f"the value regex took over {self.seconds:g} s. Simplify its pattern: "
+                "a repeat inside a repeat is the usual cause"
+            )
         if bool(found) != (self.must == "not_occur"):
             return Score(1.0, "")
         advice = f"remove {found[0]}" if found else f"match {self.pattern}"

@@ -2,7 +2,7 @@
 
 import json
 import runpy
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -77,7 +77,7 @@ def test_sql_stops_at_its_time_limit(problem, monkeypatch):
     with pytest.raises(ValueError, match=r"over 0\.05 s"):
         judged(problem("sql", seconds=0.05), "", schema=f"{endless} SELECT max(i) FROM v")
     assert judged(problem("sql"), "SELECT 1", schema=SCHEMA)[0] == 1
-    monkeypatch.setattr("sc_core.values.sql.Database.is_late", lambda self: True)
+    monkeypatch.setattr("sc_core.values.queries.database.Database.is_late", lambda self: True)
     assert "over 2 s to compile" in judged(problem("sql"), "SELECT 1", schema=SCHEMA)[1]
 
 
@@ -216,3 +216,14 @@ def test_each_ifeval_instruction(kind, arguments, good, bad, told):
     (check,) = [check for name, check in checks.items() if name.endswith(f":{kind}")]
     credit, feedback = check(bad, *arguments)
     assert check(good, *arguments) == (1, "") and 0 <= credit < 1 and told in feedback
+
+
+def test_a_runaway_regex_ends_and_lets_other_threads_run(problem):
+    runaway = problem("regex", pattern="(a|aa)+b", seconds=0.3)
+    with ThreadPoolExecutor() as pool:
+        judging = pool.submit(runaway.judge, [Row(1, "Say")], ["a" * 99 + "cb"])
+        turns = 0
+        while not wait([judging], timeout=0.001).done:
+            turns += 1
+    assert "regex took over 0.3 s" in judging.result()[0].error
+    assert turns > 10
