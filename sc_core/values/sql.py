@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from sc_core.data.records import Row, Score
-from sc_core.exact.fences import first_fence, unfenced
 from sc_core.settings.sections import Positive
 from sc_core.values.base import ReadyValue, needed_cell
 from sc_core.values.queries.database import Database, database
+from sc_core.values.queries.prose import bare_query, first_fence
 
 
 class Sql(ReadyValue):
@@ -26,13 +26,13 @@ class Sql(ReadyValue):
         return [Score(0.0, fault) if fault else Score(1.0, "") for fault in faults]
 
     def fixes(self, row: Row, text: str) -> list[str]:
-        query = unfenced(text)
+        query = bare_query(text)
         return [query] if query else []
 
     def guesses(self, row: Row, text: str) -> list[str]:
         from sc_core.values.queries.guessing import guess  # sqlglot is slow to import.
 
-        guessed = guess(unfenced(text) or text, self._database(row))
+        guessed = guess(bare_query(text) or text, self._database(row))
         return [guessed] if guessed else []
 
     def _fault(self, row: Row, text: str) -> str | None:

@@ -72,7 +72,9 @@ def requalify(query: str, fault: str, schema: Database) -> Iterator[str]:
         # If it names a table that the query left out, what is missing is a join.
         known = {name for source in use.sources for name in (source.alias, source.table)}
         is_left_out = qualifier in schema.tables.keys() - known
-        if owner is None or is_left_out or _would_join_itself(use, owner) or _is_pinned(use, owner):
+        if owner is None or is_left_out or _is_joined_for_it(use):
+            return
+        if _would_join_itself(use, owner) or _is_pinned(use, owner):
             return
         edits.append(_qualified(use.column, owner.written))
     if edits:
@@ -157,6 +159,18 @@ def _side_of_join(use: Use) -> Source | None:
         return use.owners[use.column.arg_key != "this"]
     others = [owner for owner in use.owners if owner.alias != other.table.lower()]
     return others[0] if len(others) == 1 else None
+
+
+def _is_joined_for_it(use: Use) -> bool:
+    """A table that is joined for this column alone was meant to give one of its own."""
+    qualifier = use.column.table.lower()
+    source = next((each for each in use.sources if each.alias == qualifier), None)
+    return source is not None and not any(
+        column.name.lower() in source.columns
+        and column.table.lower() in ("", qualifier)
+        and column.find_ancestor(exp.Join, exp.Select) is use.select
+        for column in use.select.find_all(exp.Column)
+    )
 
 
 def _would_join_itself(use: Use, owner: Source) -> bool:

@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from sc_core.values.queries.columns import RULES as COLUMN_RULES
 from sc_core.values.queries.database import Database
-from sc_core.values.queries.quotes import TOKEN
+from sc_core.values.queries.prose import end_of_query
 
 #: From a query, SQLite's message and the schema, the texts that may be rid of that fault.
 Rule = Callable[[str, str, Database], Iterator[str]]
@@ -22,9 +22,6 @@ MOST_FAULTS = 8
 LONGEST_QUERY = 10_000
 DIALECTS = ("postgres", "mysql", "tsql", "oracle")
 _SYNTAX = re.compile(r"near |unrecognized token|You can only execute|no such function")
-_QUERY_START = re.compile(r"(?:^|(?<=:))[ \t]*+(?=SELECT\b|WITH\b)", re.MULTILINE)
-#: After a query, a sentence or markup begins with one of these, and SQL with none.
-_SEQUEL = re.compile(r"\\end\b|```|</|#|(?!Select|With|Union|From|Where|And|Or)[A-Z][a-z]++[ :,]")
 _NUMBER = re.compile(r"\d+")
 # It warns of each text that it cannot read, which here is most of them.
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
@@ -56,25 +53,9 @@ def _without(fault: str, query: str, schema: Database) -> str | None:
 
 
 def cut_what_follows(query: str, fault: str, schema: Database) -> Iterator[str]:
-    """A remark, or the markup that the prompt's examples ended with. Never a second statement."""
-    if not _SYNTAX.match(fault):
-        return
-    end = 0
-    for token in TOKEN.finditer(query):
-        gap = query[end : token.start()]
-        is_apart = query[end - 1 : end] == ";" or gap.count("\n") > 1 or token[0] in ("\\", "`")
-        if end and (is_apart or token[0] == "``") and _SEQUEL.match(query, token.start()):
-            yield query[:end]
-            return
-        end = token.end()
-
-
-def cut_what_leads(query: str, fault: str, schema: Database) -> Iterator[str]:
-    """Such as "SQL:", where no fence shows what the query is."""
-    found = _QUERY_START.search(query)
-    lead = query[: found.start()].strip() if found else ""
-    if found and re.fullmatch(r"(?:Here[\w '’]*|SQL(?:ite)?(?: query)?|Query|Answer):|sql", lead):
-        yield query[found.end() :]
+    """Remarks that are more than chatter, as when they go on to doubt the query."""
+    if _SYNTAX.match(fault) and (end := end_of_query(query)) < len(query):
+        yield query[:end]
 
 
 def translate(query: str, fault: str, schema: Database) -> Iterator[str]:
@@ -108,4 +89,4 @@ def _as_extreme(node: exp.Expr) -> exp.Expr:
     return exp.Subquery(this=select.select(extreme(this=select.selects[0].unalias()), append=False))
 
 
-RULES: list[Rule] = [cut_what_leads, cut_what_follows, translate, *COLUMN_RULES]
+RULES: list[Rule] = [cut_what_follows, translate, *COLUMN_RULES]
