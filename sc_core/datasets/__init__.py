@@ -27,4 +27,5 @@ DATA_SETS = {
     "wmt25-terms": "answers:wmt25_terms",
     "collie": "collie:prepare",
     "ifeval": "answers:ifeval",
+    "bfcl_calls": "calls:bfcl",
 }

@@ -98,6 +98,12 @@ def listed(parent: str) -> dict[str, str]:
     return {Path(name).stem: name for name in _sources() if name.rpartition("/")[0] == parent}
 
 
+def folders(parent: str) -> list[str]:
+    """The folders directly below `parent`."""
+    below = (Path(name).parent for name in _sources())
+    return list(dict.fromkeys(each.name for each in below if each.parent == Path(parent)))
+
+
 def lines(name: str, folder: Path | None) -> list[str]:
     return published(name).text(folder).removesuffix("\n").split("\n")
 

@@ -78,7 +78,9 @@ def _reading(item: Any, error: Error, schema: Schema) -> Any:
         tried = (_recast(item, branch, depth, schema) for branch in kind.context)
         return _only([reading for reading, is_complete in tried if is_complete])
     if isinstance(kind, kinds.Type):
-        return _cast(item, kind.types, schema)
+        # Where a list of lists is wanted, [1, 2] may be [[1, 2]] or [[1], [2]].
+        is_in_a_list = any(isinstance(step, int) for step in error.instance_path[-1:])
+        return _cast(item, kind.types, schema, may_wrap=not is_in_a_list)
     if isinstance(kind, kinds.Enum):
         return _option(item, kind.options)
     if isinstance(kind, kinds.Constant):
@@ -92,7 +94,7 @@ def _only(readings: list[Any]) -> Any:
     return readings[0] if len(set(map(write_json, readings))) == 1 else UNCLEAR
 
 
-def _cast(item: Any, types: Collection[str], schema: Schema) -> Any:
+def _cast(item: Any, types: Collection[str], schema: Schema, may_wrap: bool) -> Any:
     spelled = _spelled(item) if isinstance(item, str) else UNCLEAR
     if spelled is not UNCLEAR and _types(spelled) & set(types):
         return spelled
@@ -100,7 +102,7 @@ def _cast(item: Any, types: Collection[str], schema: Schema) -> Any:
         return write_json(item)
     if isinstance(item, list) and len(item) == 1 and item[0] is not None:
         return item[0] if _types(item[0]) & set(types) else UNCLEAR
-    if "array" in types and _is_one_item(item, schema):
+    if may_wrap and "array" in types and _is_one_item(item, schema):
         return [item]
     return UNCLEAR
 

@@ -14,6 +14,7 @@ from sc_core.exact.documents import Number, unique_keys
 T = TypeVar("T")
 #: As for the rows of a file.
 DEEPEST = 64
+WIDEST_INDENT = 80
 CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
 #: Unquoted, these are a program's words or a sketch of a schema, and no text that was meant.
 CODE_WORDS = {
@@ -27,6 +28,10 @@ _BLANK = re.compile(r"(?:[\s\ufeff\u200b]++|(?://|(?<=\s)#\s)[^\n]*+|/\*.*?\*/)*
 _NUMBER = re.compile(r"(-?)(0|[1-9][0-9]*+|(?=\.[0-9]))(\.[0-9]*+)?([eE][-+]?[0-9]++)?(?![\w.])")
 _CONSTANT = re.compile(r"(?:true|false|null|none)\b(?![ \t]*+\w++[ \t]*+[^\s:])", re.I | re.A)
 _CALL = re.compile(rf"""(["']?)({FUNCTION_NAME})\1\(""")
+# In a list, a second comma may stand for a missing item, and a semicolon for the end of a row.
+_BETWEEN_ITEMS = re.compile(",")
+_BETWEEN_MEMBERS = re.compile(r",(?:\s*+,)*+|;")
+_COLON = re.compile(r":|=>?")
 _KEY = re.compile(r"[\w$][\w$-]*+")
 _KEYWORD = re.compile(r"([^\W\d]\w*+)\s*+=(?!=)")
 _UNQUOTED = re.compile(r"[^\W\d_]++(?: [^\W_]++)*+(?=[ \t]*+[,}\r\n])")
@@ -111,7 +116,7 @@ class Reader:
             items.append(read_item())
             last = self.text[self.place - 1]
             blank = self._skip_blank()
-            if self._take(","):
+            if self._match(_BETWEEN_MEMBERS if closer == "}" else _BETWEEN_ITEMS):
                 self._skip_blank()
             elif not self._needs_no_comma(last, blank, closer):
                 raise Unclear("no comma")
@@ -130,11 +135,14 @@ class Reader:
         return bool(blank) and not (last.isdigit() and following.isdigit())
 
     def _member(self) -> tuple[str, Any]:
+        before = self.text[max(self.place - WIDEST_INDENT, 0) : self.place].rstrip()
         key = self._string()
+        # Without its colon, only its quotes and its place show that a text is a key.
+        is_surely_a_key = key is not None and before.endswith(("{", ","))
         if key is None and (name := self._match(_KEY)):
             key = name[0]
-        self._skip_blank()
-        if key is None or not self._take(":"):
+        blank = self._skip_blank()
+        if key is None or not (self._match(_COLON) or (is_surely_a_key and blank == " ")):
             raise Unclear("no key")
         self._skip_blank()
         return key, self._value_of(key, _UNQUOTED)
