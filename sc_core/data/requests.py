@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from sc_core.data.cells import cell_at, parsed
+from sc_core.data.cells import cell_at, column_name, parsed
 from sc_core.data.chats import Turn, chat_in, reply_in
 from sc_core.data.logs import EXCHANGES, prompt_in
 from sc_core.data.responses import draft_in
@@ -31,7 +31,11 @@ class Exchange:
 
 def logged_exchange(record: dict[str, Any]) -> Exchange | None:
     """None if the record holds no request."""
+    # Most rows are no logged request, and looking each name up in depth takes time.
+    starts = {column_name(key).partition(".")[0] for key in record}
     for column, answer in EXCHANGES.items():
+        if column_name(column).partition(".")[0] not in starts:
+            continue
         request = parsed(cell_at(record, column))
         if isinstance(request, dict) and prompt_in(request) is None:
             request = parsed(request.get("body"))

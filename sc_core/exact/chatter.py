@@ -24,7 +24,7 @@ _REFUSES = (
 _SHOWS_AN_EXAMPLE = (
     r"examples?|e\.g|for instance|an? sample|sample (?:data|output|response|json|values?)"
     r"|placeholders?|template|hypothetical\w*+|dummy|fictional|fictitious|made[ -]up|illustrat\w++"
-    r"|something like|(?<!should )looks? like"
+    r"|something like|(?<!should )(?<!call would )(?<!calls would )looks? like"
     r"|replace\b[^\n]{1,80}\bwith (?:the actual|your)|fill in"
     r"|beispiel\w*+|exempl[eo]|ejemplo|esempio|voorbeeld|(?:на)?пример"
 )
@@ -39,8 +39,9 @@ _NO_ANSWER = re.compile(
     re.IGNORECASE,
 )
 _WRONG_LEAD_IN = re.compile(
-    r"\b(?:(?:not|never|don['’]t|avoid|wrong|invalid|incorrect|instead of|you (?:sent|gave|wrote))"
-    r"\b[^.!?\n]*+|(?<!should look )like|such as|or|(?:the|this|following|expected) "
+    r"\b(?:(?:not|never|don['’]t|avoid|wrong|invalid|incorrect|instead of|you (?:sent|gave|wrote)"
+    r"|if (?:you|we)|assuming)\b[^.!?\n]*+"
+    r"|(?<!look )like|such as|or|(?:the|this|following|expected) "
     r"(?:format|form|shape|structure|schema)(?: is)?)[\s:,]*+$",
     re.IGNORECASE,
 )

@@ -45,6 +45,7 @@ def _refuse_constant(name: str) -> None:
 _DECODER = json.JSONDecoder(
     parse_float=Number, parse_constant=_refuse_constant, object_pairs_hook=unique_keys
 )
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 def read_json(text: str) -> Any:
@@ -66,7 +67,7 @@ def write_json(document: Any, indent: str | None = None) -> str:
     if isinstance(document, Number):
         return document.digits
     if not (document and isinstance(document, dict | list)):
-        return json.dumps(document, ensure_ascii=False)
+        return _ENCODER.encode(document)
     inner = None if indent is None else indent + "  "
     if isinstance(document, dict):
         opener, closer = "{}"

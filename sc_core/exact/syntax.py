@@ -32,9 +32,12 @@ _CALL = re.compile(rf"""(["']?)({FUNCTION_NAME})\1\(""")
 _BETWEEN_ITEMS = re.compile(",")
 _BETWEEN_MEMBERS = re.compile(r",(?:\s*+,)*+|;")
 _COLON = re.compile(r":|=>?")
+_CALL_IN_BRACES = re.compile(rf"""\{{["']?({FUNCTION_NAME})\(""")
+_END_OF_BRACES = re.compile(r"""["']?\}["']?""")
 _KEY = re.compile(r"[\w$][\w$-]*+")
 _KEYWORD = re.compile(r"([^\W\d]\w*+)\s*+=(?!=)")
 _UNQUOTED = re.compile(r"[^\W\d_]++(?: [^\W_]++)*+(?=[ \t]*+[,}\r\n])")
+_UNQUOTED_ITEM = re.compile(r"[^\W\d_]++(?:[ -][^\W_]++)*+(?=[,\]])")
 # It runs to the next name=, or to the end of the call.
 _UNQUOTED_ARGUMENT = re.compile(r"[^\W_](?:[^\W_]|[ ./:^+-]|,(?!\s*+\w++=))*+(?=\)|,\s*+\w++=)")
 # A quote belongs to the string if it opens a quoted phrase, or is an apostrophe inside a word.
@@ -91,7 +94,7 @@ class Reader:
         if self._take("{"):
             return unique_keys(self._items("}", self._member))
         if self._take("["):
-            return self._items("]", self.value)
+            return self._items("]", self._item)
         if self._take("("):
             return self._tuple()
         if (string := self._string()) is not None:
@@ -133,6 +136,9 @@ class Reader:
             return True
         # [1 000] may be one number, and "a""b" one string.
         return bool(blank) and not (last.isdigit() and following.isdigit())
+
+    def _item(self) -> Any:
+        return self.value()
 
     def _member(self) -> tuple[str, Any]:
         before = self.text[max(self.place - WIDEST_INDENT, 0) : self.place].rstrip()
@@ -189,6 +195,11 @@ class CallReader(Reader):
             if not (inside and self._take("`")):
                 raise Unclear("no call in the backticks")
             return inside
+        if call := self._match(_CALL_IN_BRACES):
+            inside = self._call(call[1])
+            if not self._match(_END_OF_BRACES):
+                raise Unclear("more than a call in the braces")
+            return inside
         return super().value()
 
     def _call(self, name: str) -> PythonCall:
@@ -209,6 +220,9 @@ class QuotedCallReader(CallReader):
     """For a call inside a string, where models leave out the quotes that they would nest."""
 
     takes_unquoted = True
+
+    def _item(self) -> Any:
+        return self._value_of("", _UNQUOTED_ITEM)
 
 
 def without_markdown_escapes(text: str) -> str:

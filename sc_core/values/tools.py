@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from sc_core.data.records import Score
+from sc_core.exact.call_shapes import Signatures
 from sc_core.exact.calls import Call, Form, read_calls, write_calls
 from sc_core.exact.casts import conformed
 from sc_core.exact.documents import UNREADABLE, read_json
 from sc_core.exact.schemas import Schema
-from sc_core.exact.written_calls import Signatures, find_calls, is_only_calls
+from sc_core.exact.written_calls import find_calls, is_only_calls
 from sc_core.values.schema_checks import (
     Fault,
     compile_schema,

@@ -1,5 +1,8 @@
+import importlib
 import json
 import time
+from itertools import islice
+from pathlib import Path
 
 import pytest
 
@@ -101,6 +104,8 @@ def test_a_slip_with_one_reading_is_repaired(given, repaired):
         '"tags": "quiet, cheap"',
         '"tags": "[\\"quiet"',
         '"tags": ["a", ...]',
+        '"tags": ["a",, "b"]',
+        '"tags": ["a"; "b"]',
         '"tags": ["C:\\new\\dir"]',
         '"guests": {"results": []}',
         '"unknown": 1',
@@ -143,6 +148,36 @@ def test_two_readings_are_none():
     either = {"anyOf": [{"type": "integer"}, {"type": "array"}]}
     assert delivered('{"a": "1"}', {"properties": {"a": either}}) is None
     assert delivered('{"a": "Mb"}', {"properties": {"a": {"enum": ["MB", "mb"]}}}) is None
+
+
+def test_a_flat_list_is_not_cut_into_rows():
+    assert delivered("[1, 2]", {"type": "array", "items": {"type": "array"}}) is None
+
+
+@pytest.fixture
+def slips(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    return importlib.import_module("json_slips")
+
+
+def repairs(slips, kind):
+    """Each of 25 random failing texts, with what is delivered for it."""
+    cases = ((case, compile_schema(json.dumps(case.schema))) for case in slips.cases(kind, seed=2))
+    failing = (case for case, schema in cases if score_json(case.text, schema).value < 1)
+    return [(case, delivered(case.text, case.schema)) for case in islice(failing, 25)]
+
+
+def test_every_kind_of_slip_is_repaired_with_no_value_changed(slips):
+    for kind in slips.SLIPS:
+        made = [(case, text) for case, text in repairs(slips, kind) if text]
+        assert [case.text for case, text in made if not case.is_right(text)] == [], kind
+        # An unquoted in_progress may be a variable, so about half of those are left.
+        assert len(made) >= (8 if kind == "unquoted texts" else 15), kind
+
+
+def test_nothing_is_delivered_once_a_value_is_lost(slips):
+    for kind in slips.LOSSES:
+        assert [case.text for case, text in repairs(slips, kind) if text] == [], kind
 
 
 def test_a_valid_document_keeps_its_layout():

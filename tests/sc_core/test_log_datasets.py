@@ -139,6 +139,35 @@ def test_ifeval_counts_the_rows_with_no_answer(prepare):
     assert "1 rows have no recorded answer" in error
 
 
+def test_bfcl_has_each_drafts_tools_as_they_were_offered(prepare):
+    parameters = {"type": "dict", "properties": {"km": {"type": "float"}, "via": {"type": "any"}}}
+    tool = {"name": "trip.plan", "parameters": parameters}
+    wanted = {"trip.plan_1": {"km": [3]}, "trip.plan_2": {"km": [4]}}
+    results = {
+        "gemini-pro": "Internal error occurred.",
+        "native-FC": [{"trip_plan": '{"km": 3}'}],
+        "prose-FC": "How far?",
+        "prompted": "trip.plan(km=3)",
+    }
+    published = {
+        "bfcl_calls/questions/simple.jsonl": [{"id": "a", "question": "Go", "function": tool}],
+        "bfcl_calls/answers/simple.jsonl": [{"id": "a", "ground_truth": wanted}],
+    }
+    for system, result in results.items():
+        published[f"bfcl_calls/drafts/{system}/simple.jsonl"] = [{"id": "a", "result": result}]
+    error, files = prepare("bfcl_calls", published)
+    rows = files["train"] + files["test"]
+    assert [(row["call_form"], row["tools"][0]["name"]) for row in rows] == [
+        ("json", "trip_plan"),
+        ("json", "trip.plan"),
+        ("python", "trip.plan"),
+    ]
+    assert json.loads(rows[0]["draft"]) == [{"name": "trip_plan", "arguments": '{"km": 3}'}]
+    assert rows[0]["tools"][0]["parameters"]["properties"] == {"km": {"type": "number"}, "via": {}}
+    assert [answer["name"] for answer in files["measuring"][0]["answers"]] == ["trip.plan"] * 2
+    assert "answers" not in rows[0] and "1 rows have an API's error" in error
+
+
 def test_collie_has_gpt_4s_retries_and_the_task(prepare):
     prompts = {"prompts": ["Please generate a word with at least 3 characters."]}
     published = {

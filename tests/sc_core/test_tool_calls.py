@@ -97,6 +97,12 @@ def test_tools_that_cannot_be_used_are_refused(problem, tools, message):
         "```python\nprint(default_api.hotel_book(town='Ghent', nights=2))\n```",
         "[hotel\\_book(Town='Ghent', nights='2')]",
         f"hotel.book({GHENT})",
+        "book(town='Ghent', nights=2)",
+        f"[{{'{CALL}}}]",
+        "['hotel.book', 'town=Ghent', 'nights=2']",
+        "hotel.book('town=\"Ghent\"', 'nights=2')",
+        r"""['hotel.book(town=\\"Ghent\\", nights=2)']""",
+        f"The call would look like this:\n{CALL}\nSo the final answer is:\n[{CALL}]",
     ],
 )
 def test_calls_in_python_stay_in_python(problem, text):
@@ -111,12 +117,18 @@ def test_calls_in_python_stay_in_python(problem, text):
         f"<function=hotel.book>{GHENT}</function>",
         f"[{{'name': 'hotel.book', 'parameters': {GHENT}}}]",
         f'[{{"hotel.book": {GHENT}}}]',
+        f'["hotel.book", {GHENT}]',
         f'{{"tool_calls": [{{"type": "function", "function": {JSON_CALL}}}]}}',
         '[{"name": "hotel.book", "town": "Ghent", "nights": 2}]',
     ],
 )
 def test_calls_in_json_stay_in_json(problem, text):
     assert delivered(problem, text) == f"[{JSON_CALL}]"
+
+
+def test_a_name_that_two_modules_have_is_left(problem):
+    tools = [*TOOLS, {"name": "hostel.book", "parameters": STAY}]
+    assert delivered(problem, "book(town='Ghent', nights=2)", tools=tools) is None
 
 
 def test_a_row_may_take_only_one_form(problem):
@@ -151,6 +163,11 @@ def test_no_call_is_lost_or_doubled(problem):
         f"I need to know the town. For example:\n{CALL}",
         f"{CALL}\nor\nroll_die()",
         "roll_die()\nThen once more:\nroll_die()",
+        "roll_die()\nThen once more:\n[roll_die()]",
+        "roll_die()\nWith more sides:\nroll_die(sides=8)",
+        f"{CALL}\nIf you want a game too:\nroll_die()",
+        "['roll_die', 'hotel.book']",
+        "['hotel.book', 'town=Ghent', 'nights=2', 'quiet']",
     ],
 )
 def test_what_is_not_certain_is_left(problem, text):
