@@ -18,8 +18,8 @@ import threading
 import time
 from pathlib import Path
 
-from sc_core.data.formats import MAX_NESTING, MAX_ROW_CHARACTERS
-from sc_core.data.text import MAX_FILE_BYTES
+from sc_core.data.formats import MAX_NESTING
+from sc_core.data.limits import MAX_FILE_BYTES, MAX_ROW_CHARACTERS
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "own_classes"
 MOST_BYTES, MOST_SECONDS = 6 << 30, 600
@@ -74,7 +74,7 @@ def limits(home, run):
     correct("the longest row", [{"draft": "cat " * (MAX_ROW_CHARACTERS // 4 - 10)}])
     correct("a longer row", [{"draft": "a" * MAX_ROW_CHARACTERS}], "characters")
     correct("a deeper row", [{"x": nested(MAX_NESTING + 1)}], "levels deep")
-    block = gzip.compress(b" " * (1 << 24))
+    block = gzip.compress(b"a\n" * (1 << 23))
     (home / "large.gz").write_bytes(block * (MAX_FILE_BYTES >> 22))
     capped("a file of four times the limit", ["correct", run, home / "large.gz"], "bytes")
 

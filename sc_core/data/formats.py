@@ -8,8 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from sc_core.base.errors import SelfcorrectError, describe
-from sc_core.data.tables import MAX_ROW_CHARACTERS, read_table, starts_with_header
-from sc_core.data.text import decode_text, read_bytes, unzipped
+from sc_core.data.limits import (
+    LONG_ROW,
+    MAX_FILE_BYTES,
+    MAX_ROW_CHARACTERS,
+    gathered,
+    large_file,
+    with_short_lines,
+)
+from sc_core.data.tables import read_table, starts_with_header
+from sc_core.data.text import decode_text, read_chunks, unzipped
 
 MAX_NESTING = 64
 
@@ -28,7 +36,8 @@ def read_records(
 
     `content` is the file's bytes, if they have been read already.
     """
-    content = read_bytes(path) if content is None else unzipped(content, path)
+    chunks = read_chunks(path) if content is None else unzipped(content, path)
+    content = gathered(with_short_lines(chunks, path))
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix == ".parquet" or (content[:4] == content[-4:] == b"PAR1"):
         return _parquet(content, path)
@@ -60,8 +69,8 @@ def check_limits(fields: object) -> None:
             ):
                 raise ValueError("holds half of a Unicode surrogate pair. Repair or remove it")
             size += len(item) if isinstance(item, str) else 1
-        if size > MAX_ROW_CHARACTERS:
-            raise ValueError(f"holds over {MAX_ROW_CHARACTERS:,} characters. Shorten or remove it")
+        if size + len(below) > MAX_ROW_CHARACTERS:
+            raise ValueError(LONG_ROW)
         if not (level := below):
             return
     raise ValueError(f"is nested over {MAX_NESTING} levels deep. Flatten it")
@@ -107,7 +116,11 @@ def _parquet(content: bytes, path: Path) -> Iterator[Record]:
     import pyarrow.parquet
 
     try:
-        batches = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).iter_batches(1024)
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        if sum(group.total_byte_size for group in groups) > MAX_FILE_BYTES:
+            raise large_file(path)
+        batches = file.iter_batches(1024)
         for number, fields in enumerate((row for b in batches for row in b.to_pylist()), 1):
             yield f"{path}, row {number}", json.loads(json.dumps(fields, default=_as_text))
     except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:

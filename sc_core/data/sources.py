@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sc_core.base.errors import SelfcorrectError
+from sc_core.base.row_files import holds_rows
 from sc_core.data.formats import Record, json_records
+from sc_core.data.limits import LONG_ROW, MAX_LINE_BYTES, has_many_rows
 from sc_core.data.text import read_bytes
-
-#: The files of a folder that hold rows, gzipped or not.
-ROW_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".txt")
 
 
 @dataclass
@@ -32,9 +31,7 @@ def source_files(path: Path) -> list[Path]:
         return [path]
     root = source_root(path)
     if root == path:
-        found = [
-            f for f in root.iterdir() if f.name.lower().removesuffix(".gz").endswith(ROW_SUFFIXES)
-        ]
+        found = [file for file in root.iterdir() if holds_rows(file.name)]
     else:
         try:
             found = list(root.glob(str(path.relative_to(root))))
@@ -51,6 +48,8 @@ def whole_lines(content: bytes) -> bytes:
 
 
 def json_object(line: bytes) -> dict[str, object] | None:
+    if len(line) > MAX_LINE_BYTES:
+        return None
     try:
         found = json.loads(line.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError):
@@ -67,6 +66,9 @@ def parse_lines(content: bytes, path: Path, first_line: int = 1, encoding: str =
     whole = whole_lines(content)
     lines = Lines(torn=bool(content[len(whole) :].strip()))
     for number, line in enumerate(whole.split(b"\n"), first_line):
+        if len(line) > MAX_LINE_BYTES and not has_many_rows(line):
+            lines.faults.append(f"{path}, line {number}: {LONG_ROW}.")
+            continue
         try:
             lines.records += list(json_records(line.decode(encoding), path, number))
         except UnicodeError:

@@ -8,11 +8,9 @@ from typing import BinaryIO
 
 from sc_core.base.digests import digest
 from sc_core.base.errors import SelfcorrectError
+from sc_core.data.limits import CHUNK, MAX_LINE_BYTES, gathered, rest_of, with_short_lines
 from sc_core.data.logs import batch_request
 from sc_core.data.sources import json_object, source_files, source_root, whole_lines
-from sc_core.data.text import MAX_FILE_BYTES
-
-CHUNK = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -93,9 +91,10 @@ def _look(file: BinaryIO, path: Path, known: Span, whole: bool, news: News) -> N
     if lines is None or not by_line:
         lines, hasher = 0, hashlib.sha256()
         file.seek(0)
-    start, content = file.tell(), file.read(MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise SelfcorrectError(f"{path} holds over {MAX_FILE_BYTES:,} new bytes. Split it up.")
+    start = file.tell()
+    chunks = rest_of(file, path)
+    # Among rows that keep coming, a line that is too long is skipped later, as any bad one is.
+    content = gathered(with_short_lines(chunks, path) if whole else chunks)
     ready = whole_lines(content) if by_line and not whole else content
     if content[len(ready) :].strip():
         news.torn.append(path)
@@ -124,7 +123,10 @@ def _skip(file: BinaryIO, span: Span, hasher: "hashlib._Hash") -> int | None:
 
 
 def _has_a_row_per_line(file: BinaryIO, path: Path) -> bool:
-    first = next((line.strip() for line in file if line.strip()), b"")
+    line = file.readline(MAX_LINE_BYTES + 1)
+    while line.isspace() and line.endswith(b"\n"):
+        line = file.readline(MAX_LINE_BYTES + 1)
+    first = line.strip()
     if (fields := json_object(first)) is not None:
         return not batch_request(fields)  # Its result is on another line.
     # The first line may be the torn or bad one. Not so if it opens a list or an indented object.

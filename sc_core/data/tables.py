@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from sc_core.base.errors import SelfcorrectError
 from sc_core.data.cells import column_name
+from sc_core.data.limits import LONG_ROW, MAX_ROW_CHARACTERS
 
-MAX_ROW_CHARACTERS = 4_000_000
 MAX_TITLE_ROWS = 20
 DELIMITERS = ",;\t|"
 log = logging.getLogger("selfcorrect")
@@ -81,6 +81,8 @@ def _lines(text: str, delimiter: str, **dialect: Any) -> Iterator[Line]:
                 yield Line(start, reader.line_num, cells)
             start = reader.line_num + 1
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise ValueError(f"line {start}: {LONG_ROW}, or close its quote") from error
         raise ValueError(
             f"line {start}: {error}. Put a cell with quotes in quotes, and double those inside"
         ) from error

@@ -5,11 +5,14 @@ import gzip
 import io
 import sys
 import zlib
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from sc_core.base.errors import SelfcorrectError
+from sc_core.data.limits import chunks_of, gathered, rest_of
 
-MAX_FILE_BYTES = 1 << 30
+GZIP_MARK = b"\x1f\x8b"
 MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -20,24 +23,31 @@ MARKS = {
 
 
 def read_bytes(path: Path) -> bytes:
+    return gathered(read_chunks(path))
+
+
+def read_chunks(path: Path) -> Iterator[bytes]:
     """The content, unzipped if it is gzipped. The path `-` is standard input."""
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+            chunks = rest_of(file, path)
+            first = next(chunks, b"")
+            if first.startswith(GZIP_MARK):
+                yield from unzipped(gathered(chain([first], chunks)), path)
+            else:
+                yield from chain([first], chunks)
     except OSError as error:
         raise SelfcorrectError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    return unzipped(content, path)
 
 
-def unzipped(content: bytes, path: Path) -> bytes:
+def unzipped(content: bytes, path: Path) -> Iterator[bytes]:
+    """The chunks of a file's content, be it gzipped or not."""
+    stream = io.BytesIO(content)
+    is_gzipped = content.startswith(GZIP_MARK)
     try:
-        if content.startswith(b"\x1f\x8b"):
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_FILE_BYTES + 1)
+        yield from chunks_of(gzip.GzipFile(fileobj=stream) if is_gzipped else stream, path)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise SelfcorrectError(f"{path}: damaged gzip file ({error}). Copy it again.") from error
-    if len(content) > MAX_FILE_BYTES:
-        raise SelfcorrectError(f"{path} holds over {MAX_FILE_BYTES:,} bytes. Use fewer rows.")
-    return content
 
 
 def decode_text(content: bytes, path: Path, encoding: str | None = None) -> str:
