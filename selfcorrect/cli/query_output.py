@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from selfcorrect.report.terminal import print_table
+from selfcorrect.report.terminal import print_table, printable
 
 PAGE_ROWS = 1000
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -28,9 +28,15 @@ def _print_tables(header: list[str], pages: Iterator[list[Any]]) -> None:
 
 def _print_csv(header: list[str], pages: Iterator[list[Any]]) -> None:
     writer = csv.writer(sys.stdout)
-    writer.writerow(map(inert, header))
+    # A terminal would obey control characters. A file keeps every text as it is.
+    shown = _for_terminal if sys.stdout.isatty() else inert
+    writer.writerow(map(shown, header))
     for page in pages:
-        writer.writerows(map(inert, row) for row in page)
+        writer.writerows(map(shown, row) for row in page)
+
+
+def _for_terminal(cell: object) -> object:
+    return inert(printable(cell)) if isinstance(cell, str) else cell
 
 
 def _print_json(header: list[str], pages: Iterator[list[Any]]) -> None:
