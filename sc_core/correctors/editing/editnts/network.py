@@ -1,6 +1,7 @@
 """EditNTS's encoder, programmer and interpreter."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +22,18 @@ class Encoded:
     final: State
 
 
+class Lstm(nn.LSTM):
+    """It has no dropout of its own, so its mode only tells cuDNN whether a backward pass follows.
+
+    cuDNN refuses that pass after a forward one in eval mode, which is how a network learns when
+    `corrector.dropout` is off.
+    """
+
+    def forward(self, inputs: Any, state: State | None = None) -> Any:
+        self.training = torch.is_grad_enabled()
+        return super().forward(inputs, state)
+
+
 class Network(nn.Module):
     def __init__(self, words: int, tags: int, options: EditNtsOptions) -> None:
         super().__init__()
@@ -28,11 +41,11 @@ class Network(nn.Module):
         self.words, self.bias = nn.Embedding(words, narrow), nn.Parameter(torch.zeros(words))
         nn.init.normal_(self.words.weight, std=0.3)
         self.tags = nn.Embedding(tags, TAG_WIDTH) if tags else None
-        self.encoder = nn.LSTM(
+        self.encoder = Lstm(
             narrow + TAG_WIDTH * bool(tags), width // 2, batch_first=True, bidirectional=True
         )
-        self.programmer = nn.LSTM(narrow, width, batch_first=True)
-        self.interpreter = nn.LSTM(narrow, width, batch_first=True)
+        self.programmer = Lstm(narrow, width, batch_first=True)
+        self.interpreter = Lstm(narrow, width, batch_first=True)
         self.bilinear, self.mix = nn.Linear(width, width, bias=False), nn.Linear(4 * width, narrow)
         self.dropout = nn.Dropout(options.dropout)
 
