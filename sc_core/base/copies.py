@@ -3,18 +3,24 @@
 import json
 import logging
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from filelock import FileLock
 
 from sc_core.base.digests import digest
 from sc_core.base.errors import SelfcorrectError
-from sc_core.base.remote import connected, is_inside, transfer_all
+from sc_core.base.private import make_private_folder
+from sc_core.base.remote import connected, info_of, is_inside, transfer_all
+from sc_core.base.row_files import VERDICTS, holds_rows
 from sc_core.base.stored import write_json
 from sc_core.base.user_cache import user_cache
 
+#: What fsspec knows of each file, by its path.
+Listing = dict[str, dict[str, Any]]
+ListFolder = Callable[[Any, str], Listing]
 log = logging.getLogger("selfcorrect")
 _fresh: set[Path] = set()
 
@@ -41,11 +47,21 @@ def expire_copies() -> None:
 
 
 def refresh_copy(url: str) -> Path:
+    """Of a folder, only the files that hold rows are copied."""
+    return _refresh(url, _files_of_rows)
+
+
+def refresh_whole_copy(url: str) -> Path:
+    """With every file and subfolder, as an export needs."""
+    return _refresh(url, _all_files)
+
+
+def _refresh(url: str, list_folder: ListFolder) -> Path:
     """Download what is new or changed, and drop what is gone."""
     place, home = place_of_copy(url), _home(url)
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private_folder(home)
     with FileLock(home / "lock"), connected(url) as (files, path):
-        listed = _listing(files, path)
+        listed = _listing(files, path, list_folder)
         names = {key: key.lstrip("/") for key in listed}
         if stranger := next((key for key, name in names.items() if not is_inside(name)), None):
             raise SelfcorrectError(f"{url} holds {stranger!r}, which is no file's name. Move it.")
@@ -83,14 +99,26 @@ def _home(url: str) -> Path:
     return user_cache().absolute() / "remote" / digest(url.rstrip("/"))[:16]
 
 
-def _listing(files: Any, path: str) -> dict[str, dict[str, Any]]:
-    try:
-        info = files.info(path)
-        found = {path: info} if info["type"] == "file" else files.find(path, detail=True)
-    except FileNotFoundError:
+def _listing(files: Any, path: str, list_folder: ListFolder) -> Listing:
+    if (info := info_of(files, path)) is None:
         found = files.glob(path, detail=True)
+    else:
+        found = {path: info} if info["type"] == "file" else list_folder(files, path)
     # S3's consoles mark a folder with an empty object.
     return {k: info for k, info in found.items() if info["type"] == "file" and k[-1] != "/"}
+
+
+def _files_of_rows(files: Any, folder: str) -> Listing:
+    """No other subfolder is even listed: it may be huge, or closed to these keys."""
+    entries = files.ls(folder, detail=True)
+    for entry in list(entries):
+        if entry["type"] == "directory" and PurePosixPath(entry["name"]).name == VERDICTS:
+            entries += files.ls(entry["name"], detail=True)
+    return {e["name"]: e for e in entries if holds_rows(PurePosixPath(e["name"]).name)}
+
+
+def _all_files(files: Any, folder: str) -> Listing:
+    return dict(files.find(folder, detail=True))
 
 
 def _drop_all_but(folder: Path, kept: set[Path]) -> None:

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
-from sc_core.base.errors import SelfcorrectError, TransientError, describe, missing_extra
+from sc_core.base.errors import SelfcorrectError, describe, missing_extra
+from sc_core.base.s3_errors import explained, is_missing_bucket
 
 Item = TypeVar("Item")
 TRANSFERS = 8
@@ -35,10 +36,9 @@ def connected(url: str) -> Iterator[tuple[Any, str]]:
     try:
         protocol = check_url(url).partition("://")[0]
         # fsspec's caches would keep a long-lived process from seeing new files.
-        options = {"skip_instance_cache": True, "use_listings_cache": False, "auto_mkdir": True}
-        if protocol == "s3":
-            del options["auto_mkdir"]
-        files = fsspec.filesystem(protocol, **options)
+        uncached = {"skip_instance_cache": True, "use_listings_cache": False}
+        options = {"session": _s3_session()} if protocol == "s3" else {"auto_mkdir": True}
+        files = fsspec.filesystem(protocol, **uncached, **options)
     except ValueError as error:
         raise SelfcorrectError(f"Cannot use that name: {error}.") from None
     except ImportError:
@@ -50,20 +50,27 @@ def connected(url: str) -> Iterator[tuple[Any, str]]:
     except Exception as error:
         if protocol == "file":
             raise SelfcorrectError(f"Cannot use {url} ({describe(error)}).") from error
-        raise _explained(url, error) from error
+        raise explained(url, error) from error
 
 
-def _explained(url: str, error: Exception) -> SelfcorrectError:
-    from botocore.exceptions import NoCredentialsError, PartialCredentialsError
+def _s3_session() -> Any:
+    """Its uploads ask for no `100 Continue`, for which the client would wait without end."""
+    from aiobotocore.session import AioSession
+    from botocore.handlers import add_expect_header
 
-    said = f"Cannot use {url} ({describe(error)})."
-    if isinstance(error, PermissionError | NoCredentialsError | PartialCredentialsError):
-        return SelfcorrectError(
-            f"{said} Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they may do there."
-        )
-    if isinstance(error, FileNotFoundError):
-        return SelfcorrectError(f"{said} Check the bucket's name and AWS_ENDPOINT_URL.")
-    return TransientError(f"{said} Check the network and AWS_ENDPOINT_URL, then run again.")
+    session = AioSession()
+    session.unregister("before-call.s3", add_expect_header)
+    return session
+
+
+def info_of(files: Any, path: str) -> dict[str, Any] | None:
+    """None if nothing is there. fsspec's `isfile` would say so of a refusal too."""
+    try:
+        return dict(files.info(path))
+    except (FileNotFoundError, NotADirectoryError) as error:
+        if is_missing_bucket(error):
+            raise
+        return None
 
 
 def is_inside(name: str) -> bool:

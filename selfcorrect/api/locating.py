@@ -5,9 +5,10 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sc_core.base.copies import refresh_copy
+from sc_core.base.copies import refresh_whole_copy
 from sc_core.base.errors import SelfcorrectError
-from sc_core.base.remote import connected, is_url
+from sc_core.base.private import make_private_folder
+from sc_core.base.remote import connected, info_of, is_url
 from sc_core.base.stored import SETTINGS
 from sc_core.base.user_cache import user_cache
 from sc_core.provenance.bundle import CORRECTOR, read_settings
@@ -32,9 +33,9 @@ def locate(
     if name.startswith(PREFIX):
         return _from_hub(Repository.at(name), overrides, trust_remote_code)
     with connected(name) as (files, path):
-        if not files.isfile(f"{path}/{CORRECTOR}"):
+        if info_of(files, f"{path}/{CORRECTOR}") is None:
             raise _no_corrector(name)
-    folder = refresh_copy(name)
+    folder = refresh_whole_copy(name)
     return folder, _with_own_code(folder, overrides)
 
 
@@ -45,6 +46,9 @@ def is_settings_file(path: Path) -> bool:
 def _from_hub(
     repository: Repository, overrides: Sequence[str], trusted: bool
 ) -> tuple[Path, list[str]]:
+    without_code = user_cache() / "hub-without-code"
+    make_private_folder(without_code)
+
     def download(revision: str | None, only: list[str] | None = None) -> Path:
         with repository.asking():
             from huggingface_hub import snapshot_download
@@ -55,7 +59,7 @@ def _from_hub(
                 revision=revision,
                 allow_patterns=only,
                 ignore_patterns=None if trusted else CODE_FILES,
-                cache_dir=None if trusted else user_cache() / "hub-without-code",
+                cache_dir=None if trusted else without_code,
             )
         return Path(str(place))
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from sc_core.base.errors import SelfcorrectError, TransientError, describe
 from sc_core.base.remote import is_inside, transfer_all
+from sc_core.base.s3_errors import NOT_IMPLEMENTED, answer_behind
 from sc_storage.mirror.snapshot import Snapshot
 from sc_storage.pool.manifest import StoredFile, file_fault
 
@@ -61,19 +62,31 @@ class Store:
         name = hashlib.sha256(listing).hexdigest()
         self.files.pipe_file(self._object(name), listing)
         state = json.dumps({"layout": LAYOUT, "snapshot": name}).encode()
-        try:
-            self.files.pipe_file(self._state(self._next), state, mode="create")
-        except OSError:
-            # Servers word this refusal in different ways.
-            if not self.files.exists(self._state(self._next)):
-                raise
-            raise TransientError(
-                f"Another machine wrote to the mirror {self.url} just now, and its work stands. "
-                "Train a run on one machine at a time."
-            ) from None
+        self._create_state(state)
         self.number, self.snapshot = self._next, snapshot
         unused = set(self.objects) - {name, *(file.sha256 for file in snapshot.files)}
         transfer_all(self.files.rm_file, map(self._object, unused))
+
+    def _create_state(self, state: bytes) -> None:
+        path = self._state(self._next)
+        try:
+            self.files.pipe_file(path, state, mode="create")
+        except OSError as error:
+            if answer_behind(error)[0] == NOT_IMPLEMENTED:
+                raise SelfcorrectError(
+                    f"The server of {self.url} answers 501 to a conditional write (If-None-Match), "
+                    "which keeps two machines from overwriting each other's work. Upgrade it, or "
+                    "put compute.mirror on another server or on a disk."
+                ) from error
+            # Servers word this refusal in different ways.
+            if not self.files.exists(path):
+                raise
+            # A write that was stored, but whose answer failed, is sent again and then refused.
+            if self.files.cat_file(path) != state:
+                raise TransientError(
+                    f"Another machine wrote to the mirror {self.url} just now, and its work "
+                    "stands. Train a run on one machine at a time."
+                ) from None
 
     def _read_snapshot(self) -> Snapshot:
         try:
