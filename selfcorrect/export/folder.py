@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sc_core.base.digests import folder_digests
 from sc_core.base.errors import SelfcorrectError
+from sc_core.base.private import make_private_folder, open_private
 from sc_core.base.stored import SETTINGS, write_json
 from sc_core.provenance.bundle import CORRECTOR, read_settings, settings_to_json
 from sc_core.provenance.changes import VALUE_KEYS
@@ -39,7 +40,7 @@ def export_corrector(run: Path, out: Path) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export-") as parent:
         aside = Path(parent, out.name)
-        aside.mkdir()
+        make_private_folder(aside)
         settings = loaded.settings.replace("corrector", **loaded.corrector.export(aside))
         if tuned := loaded.bundle.tuned:
             shutil.copytree(run / tuned, aside / "generator")
@@ -67,7 +68,7 @@ def export_pairs(run: Path, out: Path) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     aside, count = out.with_name(f".{out.name}.new"), 0
     try:
-        with open_pool(run) as database, aside.open("w", encoding="utf-8") as file:
+        with open_pool(run) as database, open_private(aside) as file:
             result = database.execute(query("export_pairs"))
             while found := result.fetchone():
                 prompt, *texts = json.loads(found[0])["prompt"], *found[1:]

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sc_core.base.copies import expire_copies
+from sc_core.base.private import make_private_folder
 from sc_core.provenance.bundle import read_settings
 from sc_core.settings.sections import Settings
 from sc_storage.mirror.syncing import push, restore, try_push
@@ -16,6 +17,7 @@ from sc_storage.tracking import check_tracker, track
 def shared(folder: Path, settings: Settings) -> Iterator[None]:
     """Around a flow, inside the writer's lock. A flow whose work is not mirrored has failed."""
     check_tracker(settings)
+    make_shared_cache(settings)
     expire_copies()
     restore(folder, settings)
     try:
@@ -25,6 +27,12 @@ def shared(folder: Path, settings: Settings) -> Iterator[None]:
         raise
     track(folder, settings)
     push(folder, settings)
+
+
+def make_shared_cache(settings: Settings) -> None:
+    """It holds the run's texts outside the run's folder, and so must be as private."""
+    if settings.compute.cache:
+        make_private_folder(settings.path(settings.compute.cache))
 
 
 def share(folder: Path, settings: Settings) -> None:

@@ -11,9 +11,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from sc_core.base.private import open_private
     from selfcorrect.report.page import render_report
 
     page, out = render_report(arguments.run), arguments.out or arguments.run / "report.html"
     out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(page, encoding="utf-8")
+    with open_private(out) as file:
+        file.write(page)
     print(out)

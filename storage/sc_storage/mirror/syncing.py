@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock
 
 from sc_core.base.errors import SelfcorrectError
+from sc_core.base.private import make_private_folder
 from sc_core.base.remote import connected, is_url, transfer_all
 from sc_core.base.stored import MANIFEST, SETTINGS, write_json
 from sc_core.provenance.bundle import CORRECTOR, settings_to_json
@@ -116,6 +117,8 @@ def _opened(folder: Path, settings: Settings) -> Iterator[Store]:
     (folder / LOCK).parent.mkdir(exist_ok=True)
     with FileLock(folder / LOCK), connected(url) as (files, root):
         shutil.rmtree(folder / OUTGOING, ignore_errors=True)
+        if url.startswith("file://"):
+            make_private_folder(Path(root))
         try:
             yield Store(url, files, root)
         finally:

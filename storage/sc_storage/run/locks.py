@@ -1,12 +1,13 @@
 """One writer at a time. Imports little, so that `status` starts fast."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from sc_core.base.errors import SelfcorrectError
+from sc_core.base.private import FOLDER_MODE, make_private_folder
 from sc_core.base.stored import MANIFEST
 
 LOCK = ".lock"
@@ -23,7 +24,10 @@ def writer_lock(folder: Path) -> Iterator[None]:
             raise SelfcorrectError(
                 f"{folder} is not empty, and is no run: it has no {MANIFEST}. Name a new folder."
             )
-    folder.mkdir(parents=True, exist_ok=True)
+        # It becomes a new run. One that is another account's, or on a share, may refuse this.
+        with suppress(PermissionError):
+            folder.chmod(FOLDER_MODE)
+    make_private_folder(folder)
     lock = FileLock(folder / LOCK)
     try:
         lock.acquire(timeout=0.2)  # Long enough to outlast a glance from `status`.
