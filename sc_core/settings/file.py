@@ -40,6 +40,9 @@ GUARD_KEYS = tuple(
         *("fluency_model", "max_surprise", "min_confidence"),
     )
 )
+KIND_KEYS = ("corrector.kind", "loop.logs")
+#: The keys on which the defaults of others depend.
+DECIDING_KEYS = (*KIND_KEYS, "problem.test", "problem.value")
 #: The keys that one kind of problem alone reads.
 PROBLEM_KEYS = {
     "lexical": (),
@@ -63,7 +66,41 @@ def load_settings(path: Path, overrides: Sequence[str] = ()) -> Settings:
 
 
 def override_settings(settings: Settings, overrides: Sequence[str]) -> Settings:
-    return build_settings(settings.sections(), Path(settings.folder), overrides, "--set")
+    """The defaults that came with a kind of corrector, or with logs, change with these."""
+    return _overridden(settings, overrides, KIND_KEYS)
+
+
+def fork_settings(settings: Settings, overrides: Sequence[str]) -> Settings:
+    """A new run splits and scores its rows anew, so those defaults change too."""
+    return _overridden(settings, overrides, DECIDING_KEYS)
+
+
+def _overridden(settings: Settings, overrides: Sequence[str], followed: Sequence[str]) -> Settings:
+    """Stored settings have every default written out, so one is known by its value."""
+    sections, folder = settings.sections(), Path(settings.folder)
+    for override in overrides:
+        _apply(sections, override, folder)
+    flat = settings.flat()
+    before = {key: flat[key] for key in DECIDING_KEYS}
+    after = before | {key: sections[key.split(".")[0]][key.split(".")[1]] for key in followed}
+    if after != before:
+        old, new = _defaults_under(before), _defaults_under(after)
+        given = {override.partition("=")[0].strip() for override in overrides}
+        for key in new.keys() - given - set(DECIDING_KEYS):
+            if flat[key] == old.get(key) != new[key]:
+                section, name = key.split(".")
+                sections[section][name] = new[key]
+    return build_settings(sections, folder, [], "--set")
+
+
+def _defaults_under(deciding: dict[str, Any]) -> dict[str, Any]:
+    sections: dict[str, Any] = {"problem": {"kind": "custom"}}
+    for override in as_overrides(deciding):
+        _apply(sections, override, Path())
+    try:
+        return Settings.model_validate(sections).flat()
+    except ValidationError:
+        return {}  # Building the whole settings will say what is wrong.
 
 
 def asking_another_model(settings: Settings, keys: dict[str, Any], origin: str) -> Settings:
