@@ -2,32 +2,28 @@
 
 import json
 import logging
-import os
 import re
+import subprocess
+import sys
+import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from sc_core.base.errors import describe, missing_extra
+from sc_core.base.errors import ERROR_PREFIX, SelfcorrectError, describe, missing_extra
 from sc_core.base.stored import MANIFEST, write_json
 from sc_core.settings.sections import Settings
+from sc_storage import tracker_clients
 from sc_storage.pool.manifest import Manifest
+from sc_storage.tracker_clients import Update, client_environment
 
 #: What each tracker has been sent, so that a failure is made up for and nothing goes twice.
 NOTE = "tracked.json"
-PROJECT = "selfcorrect"
+#: For one update, whatever the tracker does.
+MOST_SECONDS = 120
 log = logging.getLogger("selfcorrect")
-
-
-@dataclass(frozen=True)
-class Update:
-    run_id: str
-    name: str
-    parameters: dict[str, str]
-    #: Each with its iteration.
-    metrics: list[tuple[int, dict[str, float]]]
 
 
 def check_tracker(settings: Settings) -> None:
@@ -46,11 +42,12 @@ def track(folder: Path, settings: Settings) -> None:
             k: v for k, v in _metrics(folder, manifest).items() if k not in note.get(tracker, ())
         }
         if new:
-            update = Update(manifest.run_id, folder.name, _parameters(manifest), [*new.values()])
-            (_to_mlflow if tracker == "mlflow" else _to_wandb)(update, folder)
+            parameters, metrics = _parameters(manifest), list(new.values())
+            _send(tracker, Update(manifest.run_id, folder.name, str(folder), parameters, metrics))
             write_json(folder / NOTE, note | {tracker: [*note.get(tracker, ()), *new]})
     except Exception as error:
-        log.warning("%s is not up to date, and gets it next time (%s).", tracker, describe(error))
+        cause = str(error) if isinstance(error, SelfcorrectError) else describe(error)
+        log.warning("%s is not up to date, and gets it next time (%s).", tracker, cause)
 
 
 def _metrics(folder: Path, manifest: Manifest) -> dict[str, tuple[int, dict[str, float]]]:
@@ -85,42 +82,21 @@ def _parameters(manifest: Manifest) -> dict[str, str]:
     return found
 
 
-def _to_mlflow(update: Update, _folder: Path) -> None:
-    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-    # By default it would hold up a flow for minutes when its server is away.
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
-    from mlflow import MlflowClient
-    from mlflow.entities import Param
-
-    client, name = MlflowClient(), os.environ.get("MLFLOW_EXPERIMENT_NAME") or PROJECT
-    known = client.get_experiment_by_name(name)
-    experiment = known.experiment_id if known else client.create_experiment(name)
-    runs = client.search_runs([experiment], f"tags.selfcorrect_run = '{update.run_id}'")
-    tags = {"selfcorrect_run": update.run_id}
-    run = runs[0] if runs else client.create_run(experiment, tags=tags, run_name=update.name)
-    new = [Param(*item) for item in update.parameters.items() if item[0] not in run.data.params]
-    client.log_batch(run.info.run_id, params=new)
-    for step, numbers in update.metrics:
-        for key, number in numbers.items():
-            client.log_metric(run.info.run_id, key, number, step=step)
-    client.set_terminated(run.info.run_id)
-
-
-def _to_wandb(update: Update, folder: Path) -> None:
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    import wandb
-
-    # Otherwise it would send the terminal's output, which shows texts, and the user's code.
-    quiet = wandb.Settings(console="off", silent=True, disable_git=True, save_code=False)
-    with wandb.init(
-        project=os.environ.get("WANDB_PROJECT") or PROJECT,
-        dir=os.environ.get("WANDB_DIR") or folder,
-        id=update.run_id,
-        name=update.name,
-        resume="allow",
-        settings=quiet,
-    ) as run:
-        run.config.update(update.parameters, allow_val_change=True)
-        run.define_metric("*", step_metric="iteration")
-        for step, numbers in update.metrics:
-            run.log(numbers | {"iteration": step})
+def _send(tracker: str, update: Update) -> None:
+    # A file, since a process that the client leaves behind would hold a pipe open.
+    with tempfile.TemporaryFile() as output:
+        try:
+            client = subprocess.run(
+                [sys.executable, "-P", "-m", tracker_clients.__name__, tracker],
+                input=json.dumps(asdict(update)).encode(),
+                stdout=output,
+                stderr=output,
+                env=client_environment(),
+                timeout=MOST_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise SelfcorrectError(f"it took over {MOST_SECONDS} s") from None
+        if client.returncode:
+            output.seek(0)
+            said = output.read().decode(errors="replace").rpartition(f"\n{ERROR_PREFIX}")[2]
+            raise SelfcorrectError(said.strip()[-500:] or f"status {client.returncode}")
