@@ -148,10 +148,12 @@ class Reader:
         if key is None and (name := self._match(_KEY)):
             key = name[0]
         blank = self._skip_blank()
-        if key is None or not (self._match(_COLON) or (is_surely_a_key and blank == " ")):
-            raise Unclear("no key")
-        self._skip_blank()
-        return key, self._value_of(key, _UNQUOTED)
+        if key is not None and self._match(_COLON):
+            self._skip_blank()
+            return key, self._value_of(key, _UNQUOTED)
+        if key is not None and is_surely_a_key and blank == " ":
+            return key, self.value()
+        raise Unclear("no key")
 
     def _value_of(self, key: str, unquoted: re.Pattern[str]) -> Any:
         words = unquoted.match(self.text, self.place)

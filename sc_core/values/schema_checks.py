@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, time
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jsonschema_rs
+from pydantic import TypeAdapter, ValidationError
 
 from sc_core.data.records import Score
 from sc_core.exact.casts import folded_name
@@ -36,10 +38,25 @@ _LATER_FORMATS = {
     name: _FORMATS[name]
     for name in _FORMATS.keys() - set(jsonschema_rs.known_formats(jsonschema_rs.Draft4))
 }
+
+
+def _or_as_pydantic(name: str, kind: type) -> Callable[[str], bool]:
+    """Pydantic takes a time with no zone or no seconds. A bare date or number is still no time."""
+    adapter: TypeAdapter[Any] = TypeAdapter(kind)
+
+    def is_valid(text: str) -> bool:
+        try:
+            return _FORMATS[name](text) or (":" in text and bool(adapter.validate_strings(text)))
+        except ValidationError:
+            return False
+
+    return is_valid
+
+
 #: Pydantic asks for these formats, and then takes more than the standard does.
 _PYDANTIC_FORMATS = {
-    "date-time": lambda text: _FORMATS["date-time"](text) or _lacks_zone("date-time", text),
-    "time": lambda text: _FORMATS["time"](text) or _lacks_zone("time", text),
+    "date-time": _or_as_pydantic("date-time", datetime),
+    "time": _or_as_pydantic("time", time),
     "duration": lambda text: bool(_ISO_DURATION.fullmatch(text)),
 }
 
@@ -156,7 +173,7 @@ def syntax_fault(text: str, error: Exception) -> str:
         fault = "escape the line break or control character inside the string"
     elif error.msg == "Extra data":
         fault = "remove what follows the JSON"
-    elif "delimiter" in error.msg and before.endswith('"') and after[0] not in '"{[]}':
+    elif "',' delimiter" in error.msg and before.endswith('"') and after[0] not in '"{[]};':
         fault = "escape the quote inside the string"
     else:
         fault = f"invalid JSON ({error.msg[0].lower()}{error.msg[1:]})"

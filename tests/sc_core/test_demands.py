@@ -103,7 +103,7 @@ def test_a_schema_that_cannot_be_used_leaves_the_text_unscored(unchecked):
         ({"type": ["string", "null"], "enum": ["F", "C"]}, [None, "F"], ["K"]),
         ({"type": "string", "enum": ["F", "C"]}, ["F"], [None]),
         ({"format": "date-time"}, ["2026-03-01T09:30:00"], ["next Tuesday", "2026-02-30T09:30:00"]),
-        ({"format": "time"}, ["09:30:00", "09:30:00.5+01:00"], ["25:00:00"]),
+        ({"format": "time"}, ["09:30:00", "09:30", "09:30:00.5+01:00"], ["25:00:00", "930"]),
         ({"format": "duration"}, ["PT1.5S", "-P1Y35DT2H"], ["P", "PT", "an hour"]),
     ],
 )

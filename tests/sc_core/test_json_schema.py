@@ -143,6 +143,7 @@ def test_no_draft_breaks_the_validator(judge):
         ('{"note": "mil', "the JSON is cut off at line 1, column 10"),
         ('{\n"note": "a\nb"}', "escape the line break or control character inside the string at "),
         ('{"note": 1, "note": 1}', "give the key 'note' only once"),
+        ('{"note" 1}', "invalid JSON (expecting ':' delimiter) at line 1, column 9"),
         ('Sure: {"note": 1}', "remove the text around the JSON"),
     ],
 )

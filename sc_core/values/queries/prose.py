@@ -17,9 +17,11 @@ _FENCED = re.compile(
     r"(.*?)(?:(\1[`~]*+)|\Z)",
     re.DOTALL | re.IGNORECASE | re.MULTILINE,
 )
+#: A whole text that is inline code, or one element of markup.
+_MARKED = re.compile(r"\s*+(?:`([^`]++)`|<(\w++)>(.*)</\2>)\s*+", re.DOTALL)
 _QUERY_START = re.compile(r"(?:^|(?<=:))[ \t]*+(?=SELECT\b|WITH\b)", re.MULTILINE)
 #: After a query, a sentence or markup begins with one of these, and SQL with none.
-_SEQUEL = re.compile(rf"\\end\b|```|</|#|(?!(?i:{_KEYWORDS})\b)[A-Z][a-z]++[ :,'’]")
+_SEQUEL = re.compile(rf"\\end\b|```|</\w|#|(?!(?i:{_KEYWORDS})\b)[A-Z][a-z]++[ :,'’]")
 _SQL_LINE = re.compile(rf"^[ \t]*+(?:{_KEYWORDS})\b|;[ \t\r]*+$", re.IGNORECASE | re.MULTILINE)
 
 
@@ -32,6 +34,8 @@ def bare_query(text: str) -> str | None:
     """The text's one query, if something stands around it and all of that is chatter."""
     try:
         answer = without_reasoning(text)
+        if marked := _MARKED.fullmatch(answer):
+            answer = marked[1] or marked[3]
         fence = first_fence(answer)
         before, query, after = _around_fence(answer, fence) if fence else _around_query(answer)
         require_chatter([before, after])
@@ -46,7 +50,7 @@ def end_of_query(text: str) -> int:
     for token in TOKEN.finditer(text):
         follows_a_blank_line = text.count("\n", end, token.start()) > 1
         is_apart = text[end - 1 : end] == ";" or follows_a_blank_line
-        is_markup = token[0] in ("\\", "`", "``")
+        is_markup = token[0] in ("\\", "`", "``") or text.startswith("</", token.start())
         if end and (is_apart or is_markup) and _SEQUEL.match(text, token.start()):
             return end
         end = token.end()
