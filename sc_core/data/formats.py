@@ -98,6 +98,12 @@ def json_records(text: str, path: Path, first_line: int = 1) -> Iterator[Record]
                 f"JSON ({error.msg}) in the row that starts on line {line}. Repair or remove "
                 "that row."
             ) from error
+        except MemoryError:
+            # A list of rows is parsed whole, so no limit on a row has been checked yet.
+            raise SelfcorrectError(
+                f"{path}, line {line}: too large to read in this much memory. Save it with one "
+                f"row a line, each of at most {MAX_ROW_CHARACTERS:,} characters."
+            ) from None
         except (RecursionError, ValueError) as error:
             deep = f"nested over {MAX_NESTING} levels deep. Flatten it"
             cause = deep if isinstance(error, RecursionError) else error

@@ -19,17 +19,27 @@ from selfcorrect.cli.query_output import print_result
 ROW = b'{"prompt": "a", "draft": "b"}\n'
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this cap")
-def test_a_short_row_is_scored_in_a_gigabyte_of_address_space(tmp_path):
+def score_within(address_space, content, folder):
+    if sys.platform != "linux":
+        pytest.skip("only Linux enforces a cap on address space")
     settings = '[problem]\nkind = "custom"\nvalues = [{ use = "length", max = 3 }]\n'
-    (tmp_path / "s.toml").write_text(settings)
-    done = subprocess.run(
-        [sys.executable, "-m", "selfcorrect", "score", tmp_path / "s.toml", "-"],
-        input=ROW,
+    (folder / "s.toml").write_text(settings)
+    return subprocess.run(
+        [sys.executable, "-m", "selfcorrect", "score", folder / "s.toml", "-"],
+        input=content,
         capture_output=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (address_space, address_space)),
     )
+
+
+def test_a_short_row_is_scored_in_a_gigabyte_of_address_space(tmp_path):
+    done = score_within(10**9, ROW, tmp_path)
     assert b'"value": 1.0' in done.stdout, done.stderr
+
+
+def test_a_list_that_outgrows_the_memory_is_refused_by_its_line(tmp_path):
+    done = score_within(10**9, b'[{"x": [' + b"[]," * 15_000_000 + b"1]}]", tmp_path)
+    assert b"line 1: too large to read" in done.stderr
 
 
 @pytest.mark.parametrize(
