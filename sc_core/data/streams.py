@@ -1,5 +1,6 @@
 """A streamed reply as a proxy logs it, put together as the response that it stands for."""
 
+import ast
 import json
 import re
 from collections.abc import Callable
@@ -14,11 +15,18 @@ DONE: Event = {"type": "[DONE]"}
 #: Stands for data that is no JSON object, as where the log has cut a line short.
 UNREADABLE: Event = {"type": "unreadable"}
 _BEGINS_WITH_FIELD = re.compile(r"[\s\ufeff]*(?:data|event|id|retry)?:")
-_DATA = re.compile(r"^[\ufeff ]*data: ?(.*)", re.MULTILINE)
+_DATA = re.compile(r"^[\ufeff ]*data:[^\S\n]*(.*)", re.MULTILINE)
+_PRINTED_BYTES = re.compile(r"""b['"](?:data|event):""")
 
 
 def events_in(cell: Any) -> list[Event] | None:
     """The events of server-sent text, or of chunks in a list or one a line. None for all else."""
+    if isinstance(cell, str) and _PRINTED_BYTES.match(cell):
+        # A logger in Python has written `str(body)`.
+        try:
+            cell = ast.literal_eval(cell).decode()
+        except (SyntaxError, ValueError, AttributeError):
+            return [UNREADABLE]
     found = parsed(cell)
     if isinstance(found, list) and all(isinstance(piece, str) for piece in found):
         found = "\n".join(found)

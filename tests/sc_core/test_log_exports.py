@@ -100,6 +100,7 @@ STREAMS = {
 FORMS = {
     "events": lambda events: sse(*events),
     "named events": lambda events: ": ping\r\n\r\n" + sse(*events, end="\r\nevent: x\r\n\r\n"),
+    "printed bytes": lambda events: str(sse(*events).encode()),
     "a list": list,
     "a list of lines": lambda events: [sse(event) for event in events],
     "one a line": lambda events: "\n".join(map(json.dumps, events)),
@@ -154,6 +155,7 @@ HIDDEN_CALL = {"function": {"name": "book", "arguments": "redacted-by-litellm"}}
     ("row", "counted"),
     [
         (answering(sse("The ", "Loire.", "[DONE]")), "streams"),
+        (answering(str(sse(*PIECES).encode())[:-9]), "streams"),
         (answering(sse(*PIECES, '{"choices": [{"del', "[DONE]")), "streams"),
         (answering(sse(*PIECES, {"error": {"message": "Busy."}}, "[DONE]")), "got no reply"),
         (answering(chunk("stop", content=".")), "got no reply"),
