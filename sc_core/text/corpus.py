@@ -1,8 +1,11 @@
-"""The passing drafts, as a picture of what right looks like: their n-grams, and which are alike."""
+"""The passing drafts, as a picture of what right looks like: their n-grams, and which are alike.
+
+Pairs are made with it. It holds the drafts whole, so it stays in the run and out of any checkpoint.
+"""
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,8 +28,7 @@ TELLING_TOKENS = 5
 class View:
     """The corpus as one prompt sees it.
 
-    While learning, that is without the answers to the prompt and to its paraphrases, which no new
-    prompt will have.
+    That is without the answers to the prompt and to its paraphrases, which no new prompt will have.
     """
 
     corpus: "Corpus"
@@ -42,13 +44,6 @@ class View:
         line = left + keys + right
         joints = {line[1:3], line[-3:-1], line[:3], line[1:4], line[-4:-1], line[-3:]}
         return sum(sorted(math.log1p(min(self.count(gram), 8)) for gram in joints)) / len(joints)
-
-    def holding(self, key: str, most: int) -> list[Text]:
-        """Some drafts that hold a key, each the answer to another question."""
-        corpus = self.corpus
-        places = corpus.postings[key][0][: 20 * most].tolist() if key in corpus.postings else []
-        found = {corpus.groups[n]: corpus.texts[n] for n in places if key in corpus.texts[n].keys}
-        return [text for group, text in found.items() if group != self.hidden][:most]
 
     def neighbours(self, keys: Iterable[str], stressed: Iterable[str] = ()) -> list[Text]:
         """The drafts that share most of these keys, by TF-IDF, nearest first."""
@@ -71,56 +66,12 @@ class View:
         return found
 
 
-class Corpus:
-    def __init__(self, entries: Iterable[tuple[str, str]]) -> None:
-        """`entries` are (prompt, passing draft)."""
-        self.entries = list(_sample(set(entries)))
-        self.texts = [split(text) for _, text in self.entries]
-        self.group_of = _paraphrase_groups(self.entries)
-        self.groups = np.array([self.group_of[prompt] for prompt, _ in self.entries], dtype=int)
-        grams: dict[int, set[Gram]] = {}
-        for group, text in zip(self.groups.tolist(), self.texts, strict=True):
-            grams.setdefault(group, set()).update(text.find_grams())
-        self.grams = {group: frozenset(in_group) for group, in_group in grams.items()}
-        self.counts = Counter(gram for in_group in grams.values() for gram in in_group)
-        self.lines = Counter(line for prompt in self.group_of for line in set(prompt.split("\n")))
+class Grams:
+    """How many questions have each n-gram in an answer."""
 
-    def view(self, prompt: str | None = None) -> View:
-        """With a prompt, the view that hides its answers."""
-        group = None if prompt is None else self.group_of.get(prompt)
-        return View(self, group, frozenset() if group is None else self.grams[group])
-
-    def question(self, prompt: str) -> Text:
-        """The lines of a prompt that few other prompts have."""
-        particular = [line for line in prompt.split("\n") if self.lines[line] < BOILERPLATE]
-        return split("\n".join(particular))
-
-    @cached_property
-    def spacing(self) -> Spacing:
-        return Spacing(self.texts[:2000])
-
-    @cached_property
-    def spellings(self) -> dict[str, str]:
-        """Each key as it is most often written, commonest key first."""
-        written = Counter(token for text in self.texts for token in text.tokens[1:])
-        written.update(dict.fromkeys((t.tokens[0] for t in self.texts if t.tokens), 0))
-        best = {token.lower(): token for token, _ in reversed(written.most_common())}
-        return {key: best[key] for key in sorted(best, key=lambda k: (-self.counts[k,], k))}
-
-    @cached_property
-    def postings(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """For each key, the drafts that hold it or whose question does, and its weight in each."""
-        keys = [
-            dict.fromkeys([*text.keys, *self.question(prompt).words[:40]])
-            for (prompt, _), text in zip(self.entries, self.texts, strict=True)
-        ]
-        places: dict[str, list[int]] = {}
-        for place, in_draft in enumerate(keys):
-            for key in in_draft:
-                places.setdefault(key, []).append(place)
-        weight = {k: math.log((len(keys) + 1) / len(where)) ** 2 for k, where in places.items()}
-        norms = np.array([math.sqrt(sum(weight[key] for key in in_draft)) for in_draft in keys])
-        return {k: (np.array(where), weight[k] / norms[where]) for k, where in places.items()}
+    counts: Counter[Gram]
+    #: Each key as it is most often written, commonest key first.
+    spellings: dict[str, str]
 
     def between(self, left: str, right: str, most: int) -> list[str]:
         """The tokens that have followed `left` and have come before `right`, likeliest first."""
@@ -146,6 +97,62 @@ class Corpus:
 
     def words(self) -> list[str]:
         return [token for key, token in self.spellings.items() if is_word(key)]
+
+
+class Corpus(Grams):
+    def __init__(self, entries: Iterable[tuple[str, str]]) -> None:
+        """`entries` are (prompt, passing draft)."""
+        self.entries = list(_sample(set(entries)))
+        self.texts = [split(text) for _, text in self.entries]
+        self.group_of = _paraphrase_groups(self.entries)
+        self.groups = np.array([self.group_of[prompt] for prompt, _ in self.entries], dtype=int)
+        grams: dict[int, set[Gram]] = {}
+        for group, text in zip(self.groups.tolist(), self.texts, strict=True):
+            grams.setdefault(group, set()).update(text.find_grams())
+        self.grams = {group: frozenset(in_group) for group, in_group in grams.items()}
+        self.counts = Counter(gram for in_group in grams.values() for gram in in_group)
+        self.lines = Counter(line for prompt in self.group_of for line in set(prompt.split("\n")))
+        self.spellings = self._commonest_spellings()
+
+    def view(self, prompt: str | None = None) -> View:
+        """With a prompt, the view that hides its answers."""
+        group = None if prompt is None else self.group_of.get(prompt)
+        return View(self, group, frozenset() if group is None else self.grams[group])
+
+    def question(self, prompt: str) -> Text:
+        """The lines of a prompt that few other prompts have."""
+        particular = [line for line in prompt.split("\n") if self.lines[line] < BOILERPLATE]
+        return split("\n".join(particular))
+
+    @cached_property
+    def spacing(self) -> Spacing:
+        return Spacing(self.texts[:2000])
+
+    def _commonest_spellings(self) -> dict[str, str]:
+        written = Counter(token for text in self.texts for token in text.tokens[1:])
+        written.update(dict.fromkeys((t.tokens[0] for t in self.texts if t.tokens), 0))
+        best = {token.lower(): token for token, _ in reversed(written.most_common())}
+        return {key: best[key] for key in sorted(best, key=lambda k: (-self.counts[k,], k))}
+
+    @cached_property
+    def postings(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """For each key, the drafts that hold it or whose question does, and its weight in each."""
+        keys = [
+            dict.fromkeys([*text.keys, *self.question(prompt).words[:40]])
+            for (prompt, _), text in zip(self.entries, self.texts, strict=True)
+        ]
+        return tf_idf(keys)
+
+
+def tf_idf(texts: Sequence[Collection[str]]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """For each key, the numbers of the texts that hold it, and its weight in each."""
+    places: dict[str, list[int]] = {}
+    for place, keys in enumerate(texts):
+        for key in keys:
+            places.setdefault(key, []).append(place)
+    weight = {k: math.log((len(texts) + 1) / len(where)) ** 2 for k, where in places.items()}
+    norms = np.array([math.sqrt(sum(weight[key] for key in keys)) for keys in texts])
+    return {k: (np.array(where), weight[k] / norms[where]) for k, where in places.items()}
 
 
 def _sample(entries: set[tuple[str, str]]) -> Iterator[tuple[str, str]]:

@@ -21,6 +21,9 @@ log = logging.getLogger("selfcorrect")
 def copy_dependencies(settings: Settings, export: Path) -> Settings:
     """Settings that point into the export, and name nothing that only training reads."""
     sections = settings.sections()
+    if sections["generator"]["recorded"]:
+        # That file has rows and their drafts, and can answer no other prompt.
+        sections["generator"].update(kind=None, recorded=None, model=None)
     home = _copy_files(settings, sections, export)
     _point_to_models(settings, sections, export, home)
     sections["problem"].update(train=None, validation=None, test=None)
@@ -56,7 +59,6 @@ def _copy_files(settings: Settings, sections: Sections, export: Path) -> Path:
         _rewrite(section, "kind", code)
     _rewrite(problem, "value", code)
     _rewrite(sections["corrector"]["options"], "part_of_speech", code)
-    _rewrite(generator, "recorded", file)
     _rewrite(problem["critic"] or {}, "examples", file)
     problem["depends_on"] = [file(name) for name in problem["depends_on"]]
     for part in problem["values"]:

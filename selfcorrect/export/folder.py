@@ -55,10 +55,6 @@ def export_corrector(run: Path, out: Path) -> None:
         check.require_same(aside)
         (aside / "README.md").write_text(model_card(run, manifest, loaded), encoding="utf-8")
         aside.replace(out)
-    if settings.corrector.kind == "patch":
-        log.warning(
-            "The export holds training prompts and drafts. Share it only as you would those."
-        )
 
 
 def export_pairs(run: Path, out: Path) -> None:

@@ -49,14 +49,14 @@ pool; {steps} steps of {batch} pairs. References in the pool: {references}.
 - It raises the value, and whatever the value does not check may get worse.
 - {steering}
 - {lengths}
-- The terms of the generator, the data and any model that it began as still apply.
+{memory}- The terms of the generator, the data and any model that it began as still apply.
 - Loading this folder with selfcorrect runs the code in `files/`. From a model hub, that takes
   `trust_remote_code=True`, or your own `problem.value` in its place.
 """
-HOLDS_TEXT = """
-**This folder holds logged text.** `patch.json` has training prompts and drafts word for word, and a
-repair may copy from them. Share the folder only with those who may read the logs.
-"""
+MEMORY = (
+    "This folder holds no training row, but weights that were trained to write can memorise what "
+    "they saw, names and numbers too. Share it only with those who may read the training rows."
+)
 GUARDED = (
     "A draft that passes is left alone. One that fails is returned as it is, with the reason in "
     "`declined`, unless a repair passes both the value and the guards."
@@ -66,6 +66,9 @@ GUARDED = (
 def model_card(run: Path, manifest: Manifest, loaded: LoadedCorrector) -> str:
     settings, figures = read_settings(run), manifest.headline_figures(run)
     assert figures, "a run with a corrector has figures"
+    if repairs := figures.get("repairs"):
+        # The error's message may quote a row.
+        figures = figures | {"repairs": repairs | {"why_unjudged": "see `selfcorrect evaluate`"}}
     notes = results.repair_notes(figures) + results.verdicts(figures) + results.caveats(figures)
     units = [unit for unit in manifest.units.values() if unit.iteration <= manifest.best]
     made = sum((Counter(u.stats["sources"]) for u in units if u.stage == "spoil"), Counter[str]())
@@ -74,7 +77,7 @@ def model_card(run: Path, manifest: Manifest, loaded: LoadedCorrector) -> str:
     has_references = settings.loop.references or loaded.problem.supervised or made["reference"]
     return CARD.format(
         library="selfcorrect" if is_patch else "transformers",
-        draft="draft=None" if generator_kind(settings) else "draft",
+        draft="draft=None" if generator_kind(settings) not in (None, "recorded") else "draft",
         declined=", result.declined" * settings.inference.guards,
         generator=_generator(settings),
         kind=_public(settings.corrector.kind),
@@ -95,7 +98,8 @@ def model_card(run: Path, manifest: Manifest, loaded: LoadedCorrector) -> str:
         steps=manifest.steps_until(manifest.best),
         batch=settings.loop.batch_size,
         references="yes" if has_references else "no",
-        more_on_data=f"Made from the drafts: {sources}.\n" * bool(made) + HOLDS_TEXT * is_patch,
+        more_on_data=f"Made from the drafts: {sources}.\n" * bool(made),
+        memory="" if is_patch else f"- {MEMORY}\n",
         steering=_steering(loaded),
         lengths=loaded.corrector.limits(),
     )

@@ -93,11 +93,12 @@ def test_the_server_repairs_a_chats_last_turn_and_counts_what_it_declines(logged
     assert expected.items() <= client.get("/v1/counts").json().items()
 
 
-def test_an_export_says_that_it_holds_logged_text(logged, tmp_path):
-    said = cli("export", logged.run, "--out", out := tmp_path / "out").err
+def test_an_export_says_what_it_keeps_of_the_log(logged, tmp_path):
+    cli("export", logged.run, "--out", out := tmp_path / "out")
     card = (out / "README.md").read_text()
-    assert "She owns a" in (out / "patch.json").read_text()
-    assert "holds training prompts and drafts" in said and "holds logged text" in card
+    kept = (out / "patch.json").read_text()
+    assert "She owns a" in kept and not any(row["answer"] in kept for row in logged_rows())
+    assert "only words and phrases that 3 or more training rows share" in card
     assert "| recorded retries |" in card and "Passing drafts changed: 0" in card
     (pool,) = logged.sql("SELECT count(value) AS texts FROM hypotheses")
     assert f"{pool['texts']} scored texts" in card and str(logged.folder) not in card

@@ -12,10 +12,11 @@ from sc_core.correctors.editing.corrector import Inexpressible
 from sc_core.correctors.editing.editnts import programs
 from sc_core.correctors.editing.felix import plans
 from sc_core.correctors.editing.felix.plans import with_word_starts
-from sc_core.correctors.editing.lasertagger.tags import Tags, added_phrases, commonest_phrases
+from sc_core.correctors.editing.lasertagger.tags import Tags, added_phrases, shared_phrases
 from sc_core.correctors.editing.levenshtein.expert import expert
 from sc_core.correctors.editing.pie import edits as pie
 from sc_core.correctors.editing.pie.noise import Noise
+from sc_core.correctors.editing.shared import commonest_shared
 from sc_core.correctors.editing.text import Token, words
 from sc_core.data.records import Example
 
@@ -96,9 +97,11 @@ def test_an_untaggable_pair_names_its_missing_phrase():
     assert (fault.value.reason, fault.value.detail) == ("untaggable", "small small")
 
 
-def test_the_vocabulary_is_the_commonest_runs_outside_the_common_words():
-    pairs = [(words("a b"), words(target)) for target in ("a And b", "a and b", "a b or so")]
-    assert commonest_phrases(pairs, 1) == [("and",)]
+def test_the_vocabulary_is_the_commonest_runs_that_many_rows_add():
+    targets = ["a And b", "a and b", "a and b", "a and b or so", "a b or so"]
+    added = [shared_phrases(words("a b"), words(target)) for target in targets]
+    assert commonest_shared(enumerate(added), 2) == [("and",)]
+    assert commonest_shared([(0, phrases) for phrases in added], 2) == []
 
 
 @given(tokens, tokens, st.randoms(use_true_random=False))
@@ -115,7 +118,7 @@ def test_accepted_pairs_round_trip_and_any_tags_invent_no_word(source, target, r
 
 def test_pie_example():
     source, target = words("she walk at school"), words("she walks to the school .")
-    edits = pie.Edits(pie.commonest_phrases([(source, target)], 10))
+    edits = pie.Edits(pie.shared_phrases(source, target))
     assert list(map(said, edits.phrases)) == ["to the", "."] and len(set(pie.TRANSFORMS)) == 58
     plural = 2 + pie.TRANSFORMS.index(("", "s"))
     assert edits.label(source, target) == [0, 0, plural, edits.replace, edits.append + 1, 0]
@@ -131,7 +134,7 @@ def test_pie_drops_long_insertions_copies_for_unlisted_ones_and_skips_unfit_tran
 
 @given(tokens, tokens)
 def test_pairs_that_pie_covers_round_trip(source, target):
-    edits = pie.Edits(pie.commonest_phrases([(source, target)], 100))
+    edits = pie.Edits(list(dict.fromkeys(pie.shared_phrases(source, target))))
     if max(len(phrase) for _, phrase in pie.differences(source, target)) <= 2:
         assert said(edits.apply(source, edits.label(source, target))) == said(target)
 

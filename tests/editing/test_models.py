@@ -59,7 +59,11 @@ def test_it_fits_twenty_pairs_alone_as_in_a_batch(make, kind, options):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_reads_the_feedback_and_edits_only_the_draft(make, kind):
-    pairs = [Example("the pen", "a cat", word, f"a cat {word}") for word in ("dog", "sun")]
+    pairs = [
+        Example("the pen", draft, word, f"{draft} {word}")
+        for draft in ("a cat", "a hat", "a cup")
+        for word in ("dog", "sun")
+    ]
     assert fit(make(kind, pairs, one_pass(kind)), pairs)
 
 
@@ -114,9 +118,8 @@ def test_pie_learns_from_synthetic_errors_alone(make, tmp_path):
     (tmp_path / "clean.txt").write_text(
         "".join(f"a {a} and the {b}\n" for a in WORDS for b in WORDS)
     )
-    corrector = make(
-        "pie", [("cat hat", "cat the hat")], pretrain_steps=60, pretrain_text="clean.txt"
-    )
+    pairs = [(f"{word} hat", f"{word} the hat") for word in WORDS[:3]]
+    corrector = make("pie", pairs, pretrain_steps=60, pretrain_text="clean.txt")
     assert corrected(corrector, "a pen and map") == ["a pen and the map"]
 
 
@@ -150,7 +153,11 @@ def test_a_pair_is_rebuilt_whole_or_counted(make, kind):
         ("我喜欢苹里", "我喜欢苹果"),
     ]
     pairs = [*whole, ("We gonna leave", "We are going to leave")]
-    corrector = make(kind, pairs)
+    # A vocabulary keeps only what three rows share.
+    rows = [
+        (f"{word} {worse}", f"{word} {better}") for word in WORDS[:3] for worse, better in pairs
+    ]
+    corrector = make(kind, [*pairs, *rows])
     for pair in pairs:
         counts = Counter()
         corrector.lessons(as_examples([pair]), 0, counts)

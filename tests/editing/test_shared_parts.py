@@ -19,7 +19,7 @@ SPLITTERS = [
     words,
     Pieces(piece_tokenizer().backend_tokenizer, 1, range(5)).split,
     Pieces(byte_tokenizer().backend_tokenizer, 0, []).split,
-    own_pieces(train_pieces(["the cat's café"], 40)).split,
+    own_pieces(train_pieces(["the cat's café"], "", 40)).split,
 ]
 any_text = st.one_of(
     st.text(), st.lists(st.sampled_from([*"aé我.'( \n\t", "cat", "[SEP]"])).map("".join)
@@ -51,11 +51,11 @@ def test_keeping_everything_is_the_text_itself(text, split, repair_case):
 def test_spaces_and_capitals_around_an_edit(draft, edited, text):
     source = words(draft)
     tokens = [source[each] if isinstance(each, int) else Token(each) for each in edited]
-    assert Realizer(Style.learn([]), True).realize(draft, source, tokens) == text
+    assert Realizer(Style.learn([], ()), True).realize(draft, source, tokens) == text
 
 
 def test_the_style_of_tokenized_text_is_learned():
-    style = Style.learn(["we left , then ate ."] * 2)
+    style = Style.learn(["we left , then ate ."] * 2, ())
     source = words("we left")
     assert (
         Realizer(style, True).realize("we left", source, [*source, Token("."), Token("ok")])
@@ -64,7 +64,7 @@ def test_the_style_of_tokenized_text_is_learned():
 
 
 def test_a_trained_vocabulary_is_the_same_every_time_and_writes_its_own_words():
-    first, second = (train_pieces(["the cat sat, then the cats ran"], 30) for _ in range(2))
+    first, second = (train_pieces(["the cat sat, then the cats ran"], "", 30) for _ in range(2))
     pieces = own_pieces(first)
     split = pieces.split("cats then hat")
     assert first.to_str() == second.to_str()

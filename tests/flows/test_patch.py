@@ -28,7 +28,7 @@ def new_words(draft, text):
 @pytest.fixture(scope="module")
 def corrector(patched):
     """Trained for seconds, it ranks well but is sure of nothing that is unlike its log."""
-    return selfcorrect.load(patched.run, {"inference.min_confidence": 0})
+    return selfcorrect.load(patched.run, {"inference.min_confidence": 0, "inference.min_right": 0})
 
 
 @pytest.mark.parametrize("name", SURROUNDINGS)

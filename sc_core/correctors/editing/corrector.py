@@ -20,6 +20,7 @@ from sc_core.correctors.editing.choosing import Chooser
 from sc_core.correctors.editing.copying import Copies, usual_words
 from sc_core.correctors.editing.realizing import Realizer, Style
 from sc_core.correctors.editing.refining import Draft, refine
+from sc_core.correctors.editing.shared import SharedPairs
 from sc_core.correctors.editing.text import Token, words
 from sc_core.correctors.editing.windows import paired_windows, windows
 from sc_core.data.records import Completion, Decoding, Example, Request
@@ -29,6 +30,7 @@ from sc_core.models.loading.language_model import batches_by_length
 from sc_core.models.loading.memory import in_parts
 from sc_core.models.training.learner import Learner
 from sc_core.settings.sections import Settings
+from sc_core.text.sharing import SHARED_BY
 
 STATE = "editor.json"
 #: How many edits branching forces, one after another, to find a text not yet seen.
@@ -73,8 +75,8 @@ class EditCorrector(Corrector, Generic[Labels]):
         self.device, self._state = self.placement.device, dict[str, Any]()
 
     @abstractmethod
-    def gather(self, pairs: Sequence[Example]) -> dict[str, Any]:
-        """The vocabulary, as JSON, from the first pairs' windows."""
+    def gather(self, shared: SharedPairs) -> dict[str, Any]:
+        """The vocabulary, as JSON, from what the first pairs' rows share."""
 
     @abstractmethod
     def build(self, vocabulary: dict[str, Any]) -> torch.nn.Module:
@@ -110,13 +112,7 @@ class EditCorrector(Corrector, Generic[Labels]):
 
     def prepare(self, examples: Sequence[Example]) -> None:
         distinct = list(dict.fromkeys(examples))
-        style = Style.learn(dict.fromkeys(example.better for example in distinct))
-        copies = self.settings.corrector.options.get("copy_words")
-        usual = {"usual": usual_words(distinct)} if copies else {}
-        taught = [
-            Copies(e.prompt, e.worse, e.feedback, usual.get("usual")).taught(e) for e in distinct
-        ]
-        self._take_up({"style": asdict(style), "vocabulary": self.gather(taught), **usual})
+        self._take_up(self._first_state(distinct))
         counts, details = Counter[str](), Counter[str]()
         self.lessons(distinct, 0, counts, details)
         notes = [
@@ -211,12 +207,40 @@ class EditCorrector(Corrector, Generic[Labels]):
         self.learner.load_optimizer(folder)
 
     def limits(self) -> str:
-        return f"A draft over {self.window} tokens is edited in windows, each without the others."
+        windows = (
+            f"A draft over {self.window} tokens is edited in windows, each without the others."
+        )
+        if "shared_by" not in self._state:
+            return (
+                f"{windows} An earlier version made its vocabulary, so {STATE} may hold rare "
+                "words, names and numbers of the training rows. Train it anew to be rid of them."
+            )
+        vocabulary = (
+            f"Its vocabulary has only words that {SHARED_BY} or more training rows share, and no "
+            "number, id, name or address of theirs."
+        )
+        if not self.settings.loop.logs:
+            vocabulary += " In a script with no capitals, a name is kept like any other word."
+        return f"{windows} {vocabulary}"
 
     def export(self, folder: Path) -> dict[str, object]:
         (folder / STATE).write_text(json.dumps(self._state))
         self.learner.save_weights(folder)
         return {}
+
+    def _first_state(self, pairs: Sequence[Example]) -> dict[str, Any]:
+        """All that goes into its file beside the weights."""
+        from_logs = self.settings.loop.logs
+        shared = SharedPairs(pairs, from_logs)
+        style = Style.learn(dict.fromkeys(pair.better for pair in pairs), shared.words)
+        state: dict[str, Any] = {"shared_by": SHARED_BY, "style": asdict(style)}
+        if self.settings.corrector.options.get("copy_words"):
+            usual = state["usual"] = [word for word in usual_words(pairs) if word in shared.words]
+            taught = [Copies(p.prompt, p.worse, p.feedback, usual).taught(p) for p in pairs]
+            shared = SharedPairs(taught, from_logs)
+        #: Only `prepare` has these, and no file does.
+        self.shared_words = shared.words
+        return state | {"vocabulary": self.gather(shared)}
 
     def _take_up(self, state: dict[str, Any]) -> None:
         section = self.settings.corrector

@@ -71,8 +71,11 @@ class Pieces:
         return (Token(word, id=self.unknown),)
 
 
-def train_pieces(texts: Iterable[str], size: int) -> Tokenizer:
-    """A WordPiece vocabulary from BPE's merges, as the WordPiece trainer is not deterministic."""
+def train_pieces(texts: Iterable[str], alphabet: Iterable[str], size: int) -> Tokenizer:
+    """A WordPiece vocabulary from BPE's merges, as the WordPiece trainer is not deterministic.
+
+    With the characters of `alphabet`, it can also spell words that the texts lack.
+    """
     merger = Tokenizer(models.BPE())
     merger.pre_tokenizer = pre_tokenizers.Metaspace()
     trainer = trainers.BpeTrainer(vocab_size=size, show_progress=False)
@@ -80,6 +83,8 @@ def train_pieces(texts: Iterable[str], size: int) -> Tokenizer:
     found = sorted(merger.get_vocab().keys() - {"▁"})
     pieces = [piece[1:] if piece.startswith("▁") else f"##{piece}" for piece in found]
     pieces += [piece for piece in found if len(piece) == 1]
+    letters = sorted(filter(str.strip, alphabet))
+    pieces += [*letters, *(f"##{letter}" for letter in letters)]
     vocabulary = {piece: n for n, piece in enumerate(dict.fromkeys([*_SPECIALS, *pieces]))}
     tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token=_SPECIALS[UNKNOWN]))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from sc_core.correctors.editing.text import SENTENCE_ENDS, UNSPACED, Token, words
+from sc_core.text.facts.names import is_never_a_name
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 
@@ -23,7 +24,8 @@ class Style:
     common: list[str] = field(default_factory=list)
 
     @classmethod
-    def learn(cls, texts: Iterable[str]) -> "Style":
+    def learn(cls, texts: Iterable[str], shared: Container[str]) -> "Style":
+        """Of their words, it keeps only the `shared` ones."""
         closing, opening = Counter(cls.closing), Counter(cls.opening)
         lower, capitals = Counter[str](), 0
         for tokens in map(words, texts):
@@ -36,7 +38,7 @@ class Style:
                     opening[before.text] += vote
                 if before.text not in SENTENCE_ENDS and after.text.isalpha():
                     lower[after.text.lower()] += 1 if after.text.islower() else -1
-        common = {*_PRONOUNS, *+lower} - set(-lower)
+        common = {*_PRONOUNS, *(word for word in +lower if word in shared)} - set(-lower)
         return cls(
             "".join(sorted(+closing)), "".join(sorted(+opening)), capitals >= 0, sorted(common)
         )
@@ -102,8 +104,9 @@ class Realizer:
                 text = names.get(text, text)
             if begins and not began and capitals and self.style.capitals and not token.joined:
                 text = text[0].upper() + text[1:]
-            elif began and not begins and whole and text.lower() in self.common and text != "I":
-                text = text.lower() if text.istitle() else text
+            elif began and not begins and whole and text.istitle() and text != "I":
+                is_ordinary = text.lower() in self.common or is_never_a_name(text.lower())
+                text = text.lower() if is_ordinary else text
             texts.append(text)
         return texts
 

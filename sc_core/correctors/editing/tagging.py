@@ -1,6 +1,6 @@
 """What LaserTagger, PIE and Felix share: a pretrained encoder, and a head that detects errors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -10,9 +10,9 @@ from sc_core.correctors.editing.choosing import KEEP
 from sc_core.correctors.editing.corrector import EditCorrector, Labels
 from sc_core.correctors.editing.encoder import Encoder, Vocabulary
 from sc_core.correctors.editing.layers import IGNORED
+from sc_core.correctors.editing.shared import Phrase, SharedPairs, commonest_shared
 from sc_core.correctors.editing.text import Token
 from sc_core.correctors.editing.windows import paired_windows
-from sc_core.data.records import Example
 from sc_core.models.loading.hub import find_model
 from sc_core.settings.options import EncoderOptions
 from sc_core.settings.sections import Settings
@@ -49,10 +49,19 @@ class TaggingCorrector(EditCorrector[Labels]):
     def ids(self, text: str) -> list[int]:
         return self.pieces.ids(text)
 
-    def token_pairs(self, pairs: Sequence[Example]) -> Iterator[tuple[list[Token], list[Token]]]:
-        for pair in pairs:
-            for old, new in paired_windows(pair.worse, pair.better, self.size, self.window):
-                yield self.split(old), self.split(new)
+    def commonest_phrases(
+        self,
+        shared: SharedPairs,
+        added: Callable[[list[Token], list[Token]], list[Phrase]],
+        most: int,
+    ) -> list[Phrase]:
+        """Of those that `added` finds between the windows of a pair."""
+        windows = (
+            (row, added(self.split(old), self.split(new)))
+            for row, pair in shared.pairs
+            for old, new in paired_windows(pair.worse, pair.better, self.size, self.window)
+        )
+        return commonest_shared(windows, most)
 
     def export(self, folder: Path) -> dict[str, object]:
         self.network.encoder.save_pretrained(folder)

@@ -1,6 +1,5 @@
 """`patch` as a corrector: learning edits from pairs, and proposing them best first."""
 
-import json
 import math
 import random
 import shutil
@@ -13,27 +12,30 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from sc_core.base.errors import SelfcorrectError, describe
 from sc_core.correctors.base import Proposal, Proposer, Step
 from sc_core.correctors.patch.fillers import Fillers
 from sc_core.correctors.patch.fitting import Fitting
+from sc_core.correctors.patch.knowledge import Knowledge
 from sc_core.correctors.patch.labels import label
-from sc_core.correctors.patch.lexicon import Frame, Lexicon, WordVectors
-from sc_core.correctors.patch.meaning import meaning_cost
+from sc_core.correctors.patch.meaning import (
+    meaning_cost,
+    self_comparison_cost,
+    without_needless_brackets,
+)
 from sc_core.correctors.patch.network import NEVER, Encoded, PatchNetwork
 from sc_core.correctors.patch.reading import Reading
 from sc_core.data.records import Completion, Decoding, Example, Request
 from sc_core.models.loading.device import choose_placement, without_onednn
 from sc_core.models.loading.hub import SAFE_FILES, find_model
 from sc_core.models.loading.word_vectors import WordEncoder, word_encoder
-from sc_core.models.training.learner import Learner, read_tensors, write_tensors
+from sc_core.models.training.learner import Learner
 from sc_core.settings.options import PatchOptions
 from sc_core.settings.sections import Settings
-from sc_core.text.corpus import Corpus
 from sc_core.text.edits import Edit, Scope, scoped
+from sc_core.text.facts import own_facts
+from sc_core.text.sharing import SHARED_BY
 from sc_core.text.tokens import split
 
-STATE, VECTORS = "patch.json", "vectors.safetensors"
 #: A pair's filler is learned against so many of the others.
 RIVALS = 31
 #: Spans are weighed until they hold this much of the probability.
@@ -54,9 +56,7 @@ class Lesson:
 
 
 class PatchCorrector(Proposer):
-    corpus: Corpus
-    lexicon: Lexicon
-    vectors: WordVectors
+    knowledge: Knowledge
     network: PatchNetwork
     learner: Learner
 
@@ -68,20 +68,13 @@ class PatchCorrector(Proposer):
         self.folder = find_model(
             section.model, section.revision, settings.folder, "corrector.model"
         )
-        self._state = ""
 
     @cached_property
     def encoder(self) -> WordEncoder:
         return word_encoder(self.folder, str(self.device))
 
     def prepare(self, examples: Sequence[Example]) -> None:
-        self.corpus = Corpus((each.prompt, each.better) for each in examples)
-        distinct = list(dict.fromkeys(examples))
-        self.lexicon = Lexicon.gather(distinct, self.corpus, self.options.known_words)
-        self.vectors = WordVectors(self.encoder, self.lexicon.words)
-        lists = {name: getattr(self.lexicon, name) for name in Lexicon.__dataclass_fields__}
-        self._state = json.dumps({"drafts": self.corpus.entries, "lexicon": lists})
-        self._build()
+        self._take_up(Knowledge.gather(examples, self.encoder, self.options.known_words))
 
     def learn(self, batch: Sequence[Example], rate_factor: float, seed: int) -> Step:
         rng, counts = random.Random(seed), Counter[str]()
@@ -97,7 +90,7 @@ class PatchCorrector(Proposer):
             return Step(self.learner.update(losses, rate_factor, seed), counts)
 
     def propose(self, request: Request, most: int) -> list[Proposal]:
-        reading = self._read(request.prompt, request.text, request.feedback, learning=False)
+        reading = self._read(request.prompt, request.text, request.feedback, answer=None)
         fillers, fitting = Fillers(reading), Fitting(reading)
         with torch.inference_mode(), without_onednn():
             encoded = self.network.encode([reading])
@@ -124,18 +117,23 @@ class PatchCorrector(Proposer):
             span, filler, scope = map(int, np.unravel_index(flat, table.shape))
             if (chance := float(table[span, filler, scope])) < NEVER / 2:
                 break
-            edits = tuple(
-                scoped(reading.text, Edit(*places[span], phrases[span][filler]), Scope(scope))
-            )
+            edit = Edit(*places[span], phrases[span][filler])
+            edit = without_needless_brackets(reading.text, edit)
+            edits = tuple(scoped(reading.text, edit, Scope(scope)))
             chance -= meaning_cost(reading, edits)
             weighed[edits] = float(np.logaddexp(weighed.get(edits, -math.inf), chance))
         found = {request.text: keep}
+        own = own_facts(request.prompt, request.text, request.feedback or "")
         for edits in sorted(weighed, key=lambda edits: -weighed[edits]):
             if len(found) > most:
                 break
             # Edits that give the same text pool their probability.
-            text = self.corpus.spacing.apply(reading.text, edits)
-            found[text] = float(np.logaddexp(found.get(text, -math.inf), weighed[edits]))
+            text = self.knowledge.patterns.spacing.apply(reading.text, edits)
+            # Shared words and pieces of the row can still add up to a fact that the row lacks.
+            if own.foreign(text):
+                continue
+            chance = weighed[edits] - self_comparison_cost(request.text, text)
+            found[text] = float(np.logaddexp(found.get(text, -math.inf), chance))
         return sorted((Proposal(*item) for item in found.items()), key=lambda p: -p.log_probability)
 
     def correct(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
@@ -154,28 +152,14 @@ class PatchCorrector(Proposer):
         return completions
 
     def save(self, folder: Path) -> None:
-        self._save_knowledge(folder)
+        self.knowledge.write(folder)
         self.learner.save(folder)
 
     def load(self, folder: Path) -> None:
-        try:
-            # All checkpoints of a run share this state, and building on it takes seconds.
-            if (state := (folder / STATE).read_text(encoding="utf-8")) != self._state:
-                stored = json.loads(state)
-                self.corpus = Corpus(map(tuple, stored["drafts"]))
-                frames = {
-                    n: [Frame(*f) for f in stored["lexicon"][n]] for n in ("frames", "wrappers")
-                }
-                self.lexicon = Lexicon(**stored["lexicon"] | frames)
-                arrays = {name: t.numpy() for name, t in read_tensors(folder / VECTORS).items()}
-                self.vectors = WordVectors(self.encoder, self.lexicon.words, arrays)
-                self._state = state
-                self._build()
-        except (OSError, ValueError, KeyError) as error:
-            raise SelfcorrectError(
-                f"The checkpoint file {folder / STATE} is missing or damaged ({describe(error)}). "
-                "Run `selfcorrect train` again to rebuild it."
-            ) from error
+        # All checkpoints of a run share their knowledge, and building on it takes seconds.
+        knowledge = Knowledge.read(folder, self.encoder, held := getattr(self, "knowledge", None))
+        if knowledge is not held:
+            self._take_up(knowledge)
         self.learner.load_weights(folder)
 
     def resume(self, folder: Path) -> None:
@@ -183,7 +167,7 @@ class PatchCorrector(Proposer):
         self.learner.load_optimizer(folder)
 
     def export(self, folder: Path) -> dict[str, object]:
-        self._save_knowledge(folder)
+        self.knowledge.write(folder)
         self.learner.save_weights(folder)
         (folder / "encoder").mkdir()
         for file in {file for pattern in SAFE_FILES for file in self.folder.glob(pattern)}:
@@ -193,27 +177,26 @@ class PatchCorrector(Proposer):
     def limits(self) -> str:
         return (
             "It reads prompts and drafts of any length, and keeps every byte outside its edits. "
-            f"It copies from the training prompts and drafts, so {STATE} holds their text."
+            f"It keeps only words and phrases that {SHARED_BY} or more training rows share, and no "
+            "number, id, name or address of theirs."
         )
 
-    def _build(self) -> None:
+    def _take_up(self, knowledge: Knowledge) -> None:
+        self.knowledge = knowledge
         torch.manual_seed(self.settings.loop.seed)
         self.network = (
-            PatchNetwork(len(self.lexicon.keys), self.options.width).to(self.device).eval()
+            PatchNetwork(len(knowledge.lexicon.keys), self.options.width).to(self.device).eval()
         )
         section = self.settings.corrector
         self.learner = Learner(
             self.network, section.learning_rate, section.dropout, 0.05, (0.9, 0.98)
         )
 
-    def _save_knowledge(self, folder: Path) -> None:
-        (folder / STATE).write_text(self._state, encoding="utf-8")
-        arrays = self.vectors.arrays
-        write_tensors({name: torch.from_numpy(a) for name, a in arrays.items()}, folder / VECTORS)
-
-    def _read(self, prompt: str, text: str, feedback: str | None, learning: bool) -> Reading:
-        view = self.corpus.view(prompt if learning else None)
-        return Reading(prompt, text, feedback, view, self.lexicon, self.vectors, not learning)
+    def _read(self, prompt: str, text: str, feedback: str | None, answer: str | None) -> Reading:
+        """`answer` is given while learning, so that the row sees the logs as a new one would."""
+        known = self.knowledge
+        view = known.patterns.view(answer)
+        return Reading(prompt, text, feedback, view, known.lexicon, known.vectors)
 
     def _lesson(self, example: Example, rng: random.Random, counts: Counter[str]) -> Lesson | None:
         worse, better = split(example.worse), split(example.better)
@@ -223,7 +206,7 @@ class PatchCorrector(Proposer):
             counts["dropped_only_spaces_differ" if spaced else "dropped_rewrites"] += 1
             return None
         counts["learned"] += 1
-        reading = self._read(example.prompt, example.worse, example.feedback, learning=True)
+        reading = self._read(example.prompt, example.worse, example.feedback, example.better)
         if found is None:
             return Lesson(reading)
         fillers = Fillers(reading)

@@ -1,4 +1,7 @@
-"""What could go in a span: copied from the feedback, the prompt or the draft, or from the logs."""
+"""What could go in a span: copied from the row at hand, or what many rows of the logs share.
+
+What the logs share has no number, id, name or address, so only the row itself can offer one.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,6 +13,7 @@ import numpy as np
 
 from sc_core.correctors.patch.reading import SHORT_SUBJECT, Reading
 from sc_core.text.edits import LONGEST_WRAPPED, match_case
+from sc_core.text.sharing import GAP
 from sc_core.text.tokens import BREAKS, EDGE, Text, is_word, split
 
 LONGEST_PHRASE, MOST_PHRASES, MOST_USAGES, MOST_DRAFT_WORDS = 28, 48, 32, 24
@@ -68,7 +72,7 @@ class Fillers:
             return
         yield Source.USAGE, [match_case(phrase, model) for phrase in self._usages]
         yield Source.DRAFT, self._phrases([text], start, end, 8, 8)
-        yield Source.BETWEEN, reading.view.corpus.between(text.key(start - 1), text.key(end), 8)
+        yield Source.BETWEEN, reading.view.patterns.between(text.key(start - 1), text.key(end), 8)
         yield Source.HABIT, reading.lexicon.phrases
         if start == end and (not start or text.keys[start - 1] in BREAKS or end == len(text)):
             yield Source.PROMPT, self._passages
@@ -80,7 +84,9 @@ class Fillers:
             yield Source.WRAPPED, [frame.around(old) for frame in wrappers]
         if 1 <= end - start <= SHORT_SUBJECT and (words := split(old).words):
             vector = reading.token_vectors[start:end].sum(0)
-            yield Source.ALIKE_NEARBY, self._alike_nearby(words[-1], vector)
+            spellings = reading.view.patterns.spellings
+            usual = [spellings[key] for key in reading.counterparts(words)][:2]
+            yield Source.ALIKE_NEARBY, usual + self._alike_nearby(words[-1], vector)
             yield Source.ALIKE, [match_case(w, model) for w in reading.vectors.nearest(vector, 8)]
             yield Source.DRAFT_WORD, self._draft_words if end - start == 1 else []
 
@@ -119,7 +125,8 @@ class Fillers:
                         start, end = place - before, place + 1 + after
                         if start > 0 and end <= len(text):
                             found[text.slice(start, end)] += 1
-        return [phrase for phrase, _ in found.most_common(MOST_USAGES) if "\n" not in phrase]
+        whole = [phrase for phrase, _ in found.most_common() if not {"\n", GAP} & set(phrase)]
+        return whole[:MOST_USAGES]
 
     @cached_property
     def _passages(self) -> list[str]:
@@ -145,7 +152,7 @@ class Fillers:
     def _nearby(self) -> tuple[list[str], np.ndarray]:
         tokens = (*self.reading.prompt.tokens, *self.text.tokens)
         words = list({token.lower(): token for token in tokens if token[0].isalpha()}.values())
-        return words, self.reading.vectors.of(words, self.reading.encode_new)
+        return words, self.reading.word_vectors(words)
 
     def _alike_nearby(self, key: str, vector: np.ndarray) -> list[str]:
         words, vectors = self._nearby
@@ -185,4 +192,5 @@ class Fillers:
                 for first in range(max(place - 2, 0), place):
                     phrase = source.slice(first, place)
                     merits[phrase] = merits.get(phrase, 0) + 1 / (4 + rank)
-        return sorted(merits, key=lambda phrase: -merits[phrase])[:most]
+        whole = [phrase for phrase in merits if GAP not in phrase]
+        return sorted(whole, key=lambda phrase: -merits[phrase])[:most]

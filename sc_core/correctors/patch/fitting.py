@@ -70,6 +70,9 @@ class Fitting:
             )
         against = [unit(reading.token_vectors[start:end].sum(0)), *reading.subject_vectors]
         likeness = np.array([phrase.vector for phrase in phrases]) @ np.stack(against).T
+        if counterparts := reading.counterparts(old.words):
+            shares = [counterparts.get(new.lower(), -1) for new in offers]
+            likeness[:, 0] = np.maximum(likeness[:, 0], shares)
         own = np.array([phrase.features for phrase in phrases])
         joining = np.fromiter(chain.from_iterable(rows), np.float32).reshape(len(rows), -1)
         features = np.hstack([sources, own, joining, likeness], dtype=np.float32)
@@ -112,7 +115,7 @@ class Fitting:
             new[:1].isupper(),
         )
         ids = reading.ids([filler.key(0), filler.key(len(filler) - 1)])
-        vector = reading.vectors.of_phrase(keys)
+        vector = reading.sum_of(keys)
         if lowered.startswith(subject[:-1] or "\0") and len(filler) == len(reading.subjects[0]):
             vector = reading.subject_vectors[0]  # It may be a new word, in a new form.
         self._phrases[new] = _Phrase(filler, ids, vector, np.array(features, np.float32))
@@ -124,8 +127,8 @@ class Fitting:
         if key in reading.text.places or not is_word(key):
             return ()
         return (
-            reading.question.has(key),
+            max(reading.question.has(key), reading.expected.get(key, 0)),
             key in reading.prompt.places,
             reading.view.count((key, *reading.subjects[0].keys[-1:])) > 0,
-            max((reading.question_vectors @ reading.vectors.of_phrase((key,))).tolist()),
+            max((reading.question_vectors @ reading.sum_of((key,))).tolist()),
         )

@@ -1,26 +1,32 @@
-"""What `patch` gathers from the first pairs: words, their vectors, and what edits tend to write."""
+"""What `patch` gathers from the first pairs: words, their vectors, and what edits tend to write.
+
+It keeps only what many rows share. A row's other words get their vectors when it is read.
+"""
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import regex
 
 from sc_core.correctors.patch.labels import label
+from sc_core.correctors.patch.patterns import Patterns
 from sc_core.data.records import Example
 from sc_core.models.loading.word_vectors import WordEncoder
-from sc_core.text.corpus import Corpus
+from sc_core.text.facts.marking import fact_tokens
 from sc_core.text.feedback import faults
+from sc_core.text.sharing import SHARED_BY, SharedWords, rows_with
 from sc_core.text.tokens import EDGE, is_word, split
 
 VECTOR_WIDTH = 128
 MOST_KEYS, MOST_FRAMES, MOST_ENDINGS, MOST_PHRASES, MOST_WRAPPERS = 3000, 32, 8, 24, 4
-#: How many new words of one text are worth a pass through the encoder.
-MOST_NEW_WORDS = 40
+#: How many new words of one row are worth a pass through the encoder.
+MOST_NEW_WORDS = 64
+Habit = TypeVar("Habit")
 
 
 class Frame(NamedTuple):
@@ -52,23 +58,20 @@ class Lexicon:
         return {key: number for number, key in enumerate(self.keys, 1)}
 
     @classmethod
-    def gather(cls, examples: Sequence[Example], corpus: Corpus, known_words: int) -> "Lexicon":
-        said = Counter(
-            word
-            for _, feedback in {(each.prompt, each.feedback) for each in examples}
-            for fault in faults(feedback)
-            for word in fault.wording
-        )
-        keys = [word for word in _commonest(said, 200) if said[word] > 2]
-        keys += [key for key in corpus.spellings if corpus.counts[key,] > 2][:MOST_KEYS]
-        frames, wrappers, phrases = _habits(examples)
-        return cls(
-            list(dict.fromkeys([EDGE, *keys])),
-            frames,
-            wrappers,
-            phrases,
-            _words(examples, corpus)[:known_words],
-        )
+    def gather(
+        cls, pairs: Mapping[Example, int], patterns: Patterns, shared: SharedWords, known_words: int
+    ) -> "Lexicon":
+        """`pairs` has each pair's row."""
+        keys = [EDGE, *_feedback_words(pairs)[:200], *list(patterns.spellings)[:MOST_KEYS]]
+        words = [key for key in _commonest(shared.counts) if key[:1].isalpha()][:known_words]
+        spelled = [patterns.spellings.get(key, key) for key in words]
+        return cls(list(dict.fromkeys(keys)), *_habits(pairs, shared), spelled)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Lexicon":
+        frames = [Frame(*each) for each in stored["frames"]]
+        wrappers = [Frame(*each) for each in stored["wrappers"]]
+        return cls(stored["keys"], frames, wrappers, stored["phrases"], stored["words"])
 
 
 class WordVectors:
@@ -88,21 +91,18 @@ class WordVectors:
             table = np.vstack([np.zeros(VECTOR_WIDTH), unit((full - centre) @ basis)])
             arrays = {"centre": centre, "basis": basis, "table": table.astype(np.float32)}
         self.arrays, self.table = arrays, arrays["table"]
-        self.of_phrase = lru_cache(1 << 16)(self._of_phrase)
 
-    def of(self, tokens: Sequence[str], encode_new: bool) -> np.ndarray:
-        """[tokens, VECTOR_WIDTH]"""
-        rows = [self.rows.get(token.lower(), 0) for token in tokens]
-        vectors = self.table[rows]
-        new = [n for n, row in enumerate(rows) if not row and tokens[n][:1].isalpha()]
-        if encode_new and 0 < len(new) <= MOST_NEW_WORDS:
-            full = self.encoder.encode([tokens[n] for n in new], rows=4)
-            vectors[new] = unit((full - self.arrays["centre"]) @ self.arrays["basis"])
-        return vectors
-
-    def _of_phrase(self, keys: tuple[str, ...]) -> np.ndarray:
-        total: np.ndarray = self.table[[self.rows.get(key, 0) for key in keys]].sum(0)
-        return total / np.float32(float(total @ total) ** 0.5 + 1e-6)
+    def of_new(self, tokens: Iterable[str]) -> dict[str, np.ndarray]:
+        """By key, for the first few of these that the table lacks."""
+        spelled: dict[str, str] = {}
+        for token in tokens:
+            if token[:1].isalpha() and token.lower() not in self.rows:
+                spelled.setdefault(token.lower(), token)
+        if not (keys := list(spelled)[:MOST_NEW_WORDS]):
+            return {}
+        full = self.encoder.encode([spelled[key] for key in keys], rows=4)
+        vectors = unit((full - self.arrays["centre"]) @ self.arrays["basis"])
+        return dict(zip(keys, vectors, strict=True))
 
     def nearest(self, vector: np.ndarray, most: int) -> list[str]:
         likeness = self.table[1 : len(self.words) + 1] @ vector
@@ -117,62 +117,80 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return scaled
 
 
-def _commonest(counts: Counter[str], most: int) -> list[str]:
-    return sorted(counts, key=lambda key: (-counts[key], key))[:most]
+def _commonest(counts: Mapping[Any, int]) -> list[Any]:
+    return sorted(counts, key=lambda key: (-counts[key], key))
 
 
-def _words(examples: Sequence[Example], corpus: Corpus) -> list[str]:
-    """First what the feedback quotes, then the words of the drafts and of the prompts."""
-    quoted = Counter(
-        token
-        for each in examples
-        for fault in faults(each.feedback)[:1]
-        for subject in fault.subjects
-        for token in split(subject).tokens[:4]
-    )
-    asked = Counter(t for prompt in corpus.group_of for t in set(split(prompt).tokens))
-    first: dict[str, str] = {}
-    for token in (*_commonest(quoted, 1000), *corpus.words(), *_commonest(asked, len(asked))):
-        if token[:1].isalpha():
-            first.setdefault(token.lower(), corpus.spellings.get(token.lower(), token))
-    return list(first.values())
+def _feedback_words(pairs: Mapping[Example, int]) -> list[str]:
+    """The checker's own words. What it repeats of a row, quoted or not, is not among them."""
+
+    def own_words(pair: Example) -> set[str]:
+        said = pair.feedback or ""
+        facts = {token.lower() for token in fact_tokens(said, pair.prompt, False)}
+        wording = {word for fault in faults(said) for word in fault.wording}
+        return wording - facts - split(pair.worse).places.keys()
+
+    return _commonest(rows_with((row, own_words(pair)) for pair, row in pairs.items()))
 
 
-def _habits(examples: Sequence[Example]) -> tuple[list[Frame], list[Frame], list[str]]:
-    frames, endings, wrappers = Counter[Frame](), Counter[Frame](), Counter[Frame]()
-    phrases, rng = Counter[str](), random.Random(0)
-    for each in examples:
+def _habits(
+    pairs: Mapping[Example, int], shared: SharedWords
+) -> tuple[list[Frame], list[Frame], list[str]]:
+    """Frames, wrappers and phrases that many rows' edits have."""
+    frames, endings, wrappers = (_Tally[Frame]() for _ in range(3))
+    phrases, rng = _Tally[str](), random.Random(0)
+    for each, row in pairs.items():
         worse = split(each.worse)
         if not (found := label(worse, split(each.better), rng)):
             continue
         start, end, new = found.spellings[0]
         subjects = [subject for fault in faults(each.feedback) for subject in fault.subjects]
         words = [token for token in split(new).tokens if is_word(token)]
+        is_shared = partial(shared.has_all, each.prompt, each.better)
+        wrapped = None
         if frame := next(filter(None, (_frame(new, subject) for subject in subjects[:3])), None):
-            frames[frame] += 1
-            endings[Frame("", frame.dropped, frame.ending, "")] += 1
+            endings.add(Frame("", frame.dropped, frame.ending, ""), row)
+            if is_shared(f"{frame.before} {frame.after}"):
+                frames.add(frame, row)
         elif len(words) == 1 and new != words[0] and words[0].lower() in worse.places:
-            before, _, after = new.partition(words[0])
-            wrappers[Frame(before, 0, "", after)] += 1
+            wrapped = words[0]
         elif start < end and worse.slice(start, end) in new[1:-1] and len(words) <= end - start:
-            before, _, after = new.partition(worse.slice(start, end))
-            wrappers[Frame(before, 0, "", after)] += 1
-        if 0 < len(new) < 60:
-            phrases[new] += 1
-    least = max(2, len(examples) // 2000)
-    chosen = [f for f, n in endings.most_common(MOST_ENDINGS) if n >= least]
-    chosen += [f for f, n in frames.most_common(MOST_FRAMES) if n >= least]
+            wrapped = worse.slice(start, end)
+        if wrapped:
+            before, _, after = new.partition(wrapped)
+            if is_shared(f"{before} {after}"):
+                wrappers.add(Frame(before, 0, "", after), row)
+        if 0 < len(new) < 60 and is_shared(new):
+            phrases.add(new, row)
+    least = max(2, len(pairs) // 2000)
+    chosen = [*endings.commonest(MOST_ENDINGS, least), *frames.commonest(MOST_FRAMES, least)]
     return (
         list(dict.fromkeys([Frame("", 0, "", ""), *chosen])),
-        [f for f, n in wrappers.most_common(MOST_WRAPPERS) if n >= 8 * least],
-        [phrase for phrase, n in phrases.most_common(MOST_PHRASES) if n >= 2 * least],
+        wrappers.commonest(MOST_WRAPPERS, 8 * least),
+        phrases.commonest(MOST_PHRASES, 2 * least),
     )
+
+
+class _Tally(Generic[Habit]):
+    """How many pairs have each habit, and which rows they come from."""
+
+    def __init__(self) -> None:
+        self.pairs: Counter[Habit] = Counter()
+        self.rows: dict[Habit, set[int]] = {}
+
+    def add(self, habit: Habit, row: int) -> None:
+        self.pairs[habit] += 1
+        self.rows.setdefault(habit, set()).add(row)
+
+    def commonest(self, most: int, least_pairs: int) -> list[Habit]:
+        usual = [habit for habit, count in self.pairs.most_common() if count >= least_pairs]
+        return [habit for habit in usual if len(self.rows[habit]) >= SHARED_BY][:most]
 
 
 def _frame(new: str, subject: str) -> Frame | None:
     for dropped in (0, 1) if len(subject) > 3 else (0,):
         stem = regex.escape(subject[: len(subject) - dropped])
-        if found := regex.search(rf"(?<!\w){stem}(\w{{0,4}})(?!\w)", new, regex.IGNORECASE):
+        if found := regex.search(rf"(?<!\w){stem}([^\W\d]{{0,4}})(?!\w)", new, regex.IGNORECASE):
             frame = Frame(new[: found.start()], dropped, found[1], new[found.end() :])
             return frame if len(frame.before + frame.after) < 30 else None
     return None

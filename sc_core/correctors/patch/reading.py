@@ -6,14 +6,14 @@ They are why a small network learns in minutes what it would need hours to find 
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 
 import Levenshtein
 import numpy as np
 
-from sc_core.correctors.patch.lexicon import VECTOR_WIDTH, Lexicon, WordVectors, unit
-from sc_core.text.corpus import View
+from sc_core.correctors.patch.lexicon import VECTOR_WIDTH, Lexicon, WordVectors
+from sc_core.correctors.patch.patterns import View
 from sc_core.text.feedback import Fault, faults
 from sc_core.text.tokens import BREAKS, EDGE, Gram, Text, is_word, split
 
@@ -36,24 +36,41 @@ class Reading:
         view: View,
         lexicon: Lexicon,
         vectors: WordVectors,
-        encode_new: bool,
     ) -> None:
-        self.view, self.lexicon, self.vectors, self.encode_new = view, lexicon, vectors, encode_new
+        self.view, self.lexicon, self.vectors = view, lexicon, vectors
         self.prompt, self.text, self.said = split(prompt), split(string), split(feedback or "")
-        self.question = view.corpus.question(prompt)
+        self.question = view.patterns.question(prompt)
         self.faults = faults(feedback)
         self.fault = self.faults[0] if self.faults else Fault((), (), ())
         #: What the first fault is about. Most feedback quotes one thing, or two.
         self.subjects = [split(subject) for subject in (*self.fault.subjects, "", "")[:2]]
-        self.subject_vectors = np.stack([self.vector(subject) for subject in self.subjects])
-        self.token_vectors = vectors.of(self.text.tokens, encode_new)
         asked = list(dict.fromkeys(t for t in self.question.tokens if is_word(t)))[:40]
-        self.question_vectors = vectors.of(asked or [EDGE], encode_new)
+        quoted = [token for subject in self.subjects for token in subject.tokens[:8]]
+        self._new_vectors = vectors.of_new(
+            [*quoted, *asked, *self.text.tokens, *self.prompt.tokens]
+        )
+        self.subject_vectors = np.stack([self.vector(subject) for subject in self.subjects])
+        self.token_vectors = self.word_vectors(self.text.tokens)
+        self.question_vectors = self.word_vectors(asked or [EDGE])
+
+    def word_vectors(self, tokens: Sequence[str]) -> np.ndarray:
+        """[tokens, VECTOR_WIDTH]. Zero for a word that neither the logs nor this row has."""
+        keys = [token.lower() for token in tokens]
+        found: np.ndarray = self.vectors.table[[self.vectors.rows.get(key, 0) for key in keys]]
+        for place, key in enumerate(keys):
+            if key in self._new_vectors:
+                found[place] = self._new_vectors[key]
+        return found
 
     def vector(self, phrase: Text) -> np.ndarray:
         if len(phrase) > 2 * SHORT_SUBJECT:
             return np.zeros(VECTOR_WIDTH, np.float32)
-        return unit(self.vectors.of(phrase.tokens, self.encode_new).sum(0))
+        return self.sum_of(phrase.keys)
+
+    def sum_of(self, keys: Sequence[str]) -> np.ndarray:
+        """Of unit length, or zero."""
+        total: np.ndarray = self.word_vectors(keys).sum(0)
+        return total / np.float32(float(total @ total) ** 0.5 + 1e-6)
 
     def ids(self, keys: tuple[str, ...] | list[str]) -> list[int]:
         known = self.lexicon.ids
@@ -62,7 +79,30 @@ class Reading:
     @cached_property
     def neighbours(self) -> list[Text]:
         asked = self.question.words[:40]
-        return self.view.neighbours([*self.text.keys, *asked], self.subjects[0].keys[:8])
+        keys = [*self.text.keys, *asked, *(key for key, n in self.expected.items() if n > 0.5)]
+        return self.view.neighbours(keys, self.subjects[0].keys[:8])
+
+    @cached_property
+    def expected(self) -> dict[str, float]:
+        """The words with which the logs answer this question's words, and how surely."""
+        found: dict[str, float] = {}
+        for word in self.question.words[:40]:
+            for other, share in self.view.answers_to(word).items():
+                found[other] = max(share, found.get(other, 0))
+        return found
+
+    def counterparts(self, words: Sequence[str]) -> dict[str, float]:
+        """What the logs write for these words of the question, and the text lacks.
+
+        A draft that says `length` may need `page_count`, which no vector would tell.
+        """
+        return {
+            other: share
+            for word in words[:SHORT_SUBJECT]
+            if word in self.question.places
+            for other, share in self.view.answers_to(word).items()
+            if other not in self.text.places
+        }
 
     @cached_property
     def near_counts(self) -> Counter[Gram]:

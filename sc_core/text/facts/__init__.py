@@ -10,26 +10,32 @@ from functools import cached_property, lru_cache
 import regex
 
 from sc_core.text.facts import addresses, names, numbers
+from sc_core.text.facts.names import is_english
 
 _ESCAPE = regex.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[nrt/]")
 _INVISIBLE = regex.compile(r"\p{Cf}")
 _OTHER_DIGIT = regex.compile(r"[\p{Nd}--[0-9]]", regex.VERSION1)
+_SENTENCE_BREAK = regex.compile(r"(?<=\p{Ll}{4}[.!?]) ")
+LONG_LINE = 200
 _LOOKALIKES = str.maketrans("‐‑‒–−’", "-----'")
 
 
 class OwnFacts:
     """What some texts have, indexed so that many others can be held against them."""
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    def __init__(self, texts: Sequence[str], in_english: bool | None = None) -> None:
+        """`in_english` is told from the texts, unless it is given."""
         whole = "\n".join(map(plain, texts))
-        self._lines = set(whole.split("\n"))
+        self._lines = set(_lines(whole))
         self._addresses = addresses.known_in(whole)
         self._numbers = numbers.known_in(whole)
         self._whole = whole
+        self._in_english = in_english
 
     @cached_property
     def _words(self) -> names.KnownWords:
-        return names.KnownWords(self._whole)
+        in_english = is_english([self._whole]) if self._in_english is None else self._in_english
+        return names.KnownWords(self._whole, in_english)
 
     def foreign(self, text: str) -> list[str]:
         """The facts of `text` that are not among these, each once."""
@@ -59,7 +65,7 @@ class OwnFacts:
 
     def _new_lines(self, text: str) -> Iterator[tuple[str, str]]:
         """Each line that is not known, whole and without its URLs and e-mail addresses."""
-        for line in plain(text).split("\n"):
+        for line in _lines(plain(text)):
             if line not in self._lines:
                 yield line, addresses.without_online(line)
 
@@ -67,6 +73,13 @@ class OwnFacts:
 @lru_cache(maxsize=64)
 def own_facts(*texts: str) -> OwnFacts:
     return OwnFacts(texts)
+
+
+def _lines(text: str) -> Iterator[str]:
+    """A long line comes in sentences, unless that could split a quoted value."""
+    for line in text.split("\n"):
+        is_prose = len(line) > LONG_LINE and '"' not in line and "=" not in line
+        yield from _SENTENCE_BREAK.split(line) if is_prose else [line]
 
 
 def plain(text: str) -> str:

@@ -1,5 +1,7 @@
 """What looks like a name or an id, but is only part of a query's or a program's form."""
 
+from functools import lru_cache
+
 import regex
 
 _KEYWORDS = """
@@ -12,6 +14,23 @@ _KEYWORDS = """
 """
 KEYWORDS = frozenset(_KEYWORDS.split())
 _IS_QUERY = regex.compile(r"\bselect\b.{1,2000}?\bfrom\b", regex.IGNORECASE | regex.DOTALL)
+_TABLE = regex.compile(r"\bcreate\s+table\b[^;]*?\)\s*(?:;|$)", regex.IGNORECASE)
+_NAME = r"\p{L}[\p{L}_]*+\d{0,2}+(?!\w)"
+_QUALIFIED = regex.compile(rf"(?<=[\s(,=])({_NAME})\.({_NAME})(?![@.]\w)")
+
+
+@lru_cache(maxsize=256)
+def identifiers(text: str) -> frozenset[str]:
+    """In lower case: the words that its CREATE TABLE statements declare, or its query qualifies."""
+    bare = regex.sub(r"'[^']*'|--.*|/\*(?s:.*?)\*/", "", "\n".join(_TABLE.findall(text)))
+    found = regex.findall(rf"\b{_NAME}", bare)
+    if begins_as_query(text):
+        found += [name for pair in _QUALIFIED.findall(text) for name in pair]
+    return frozenset(map(str.lower, found))
+
+
+def begins_as_query(text: str) -> bool:
+    return bool(regex.match(r"\W*(?:sql\s+)?(?:(?i:select)|WITH)\b", text)) and is_query(text)
 
 
 def is_query(text: str) -> bool:

@@ -4,7 +4,7 @@ A name is told by its capital or, where a capital says nothing, by an English di
 script with no capitals, any new word could be a name.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import pairwise
 
@@ -49,8 +49,16 @@ AFFIX, PARTICLE = 2, 2
 ENGLISH_SHARE = 0.75
 
 
+def is_english(texts: Sequence[str]) -> bool:
+    """By the words in lower case, of the first few hundred texts."""
+    words = [word for text in texts[:500] for word in _WORD.findall(text[:5000])]
+    parts = [part for word in words for part in word.split("_") if part.lower() == part != ""]
+    return sum(map(_is_english_word, parts)) >= ENGLISH_SHARE * len(parts)
+
+
 class KnownWords:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, in_english: bool) -> None:
+        self._in_english = in_english
         self._text = text
         written = set(_WORD.findall(text))
         self._words = {_key(word) for word in written}
@@ -92,16 +100,16 @@ class KnownWords:
             return False
         if word[0].islower():
             parts = [part for part in name_parts(word) if _key(part) not in self._words]
-            return self._is_english and not all(_is_english_word(part.lower()) for part in parts)
+            return self._in_english and not all(_is_english_word(part.lower()) for part in parts)
         if word.isupper():
-            return not (line.isupper() and _is_never_a_name(word.lower()))
+            return not (line.isupper() and is_never_a_name(word.lower()))
         if word in ("True", "False", "None"):
             return False
         if not (word.istitle() and _SENTENCE_START.match(line, pos=found.start())):
             return True
         if _ADDRESSED.match(line, pos=found.start() + len(word)):
             return not _OPENER.fullmatch(word.lower())
-        return not _is_never_a_name(word.lower())
+        return not is_never_a_name(word.lower())
 
     def _has_form_of(self, word: str) -> bool:
         """Whether it is a known word with another ending."""
@@ -110,7 +118,7 @@ class KnownWords:
             return any(_differ_by_affix(key, other) for other in self._uncased)
         if not self._stems.isdisjoint({key, _ENDING.sub("", key)}):
             return True
-        return _is_never_a_name(key) and _lemma(key) in self._lemmas
+        return is_never_a_name(key) and _lemma(key) in self._lemmas
 
     def _mixed_names(self, words: list[regex.Match[str]]) -> Iterator[str]:
         """One person's first name with another's last."""
@@ -133,11 +141,6 @@ class KnownWords:
             yield from (new for new in "".join(marked).split() if new not in self._text)
 
     @cached_property
-    def _is_english(self) -> bool:
-        words = [word for word in self._words if len(word) > 1]
-        return sum(map(_is_english_word, words)) >= ENGLISH_SHARE * len(words)
-
-    @cached_property
     def _stems(self) -> set[str]:
         return self._words | {_ENDING.sub("", word) for word in self._words}
 
@@ -157,7 +160,7 @@ class KnownWords:
     @cached_property
     def _name_halves(self) -> tuple[set[str], set[str]]:
         """`Dear` and `Tell` are no one's first name."""
-        names = [pair for pair in self._full_names if not _is_never_a_name(pair[0])]
+        names = [pair for pair in self._full_names if not is_never_a_name(pair[0])]
         return {first for first, _ in names}, {last for _, last in names}
 
 
@@ -193,7 +196,7 @@ def _is_english_word(word: str) -> bool:
     )
 
 
-def _is_never_a_name(word: str) -> bool:
+def is_never_a_name(word: str) -> bool:
     """`please` is not, whereas `mark` and `bill` may be."""
     is_also_a_name = word not in ("a", "no") and not _lemma(word.title()).islower()
     return bool(word) and _is_english_word(word) and not is_also_a_name

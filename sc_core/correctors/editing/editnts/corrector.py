@@ -27,6 +27,7 @@ from sc_core.correctors.editing.editnts.programs import (
 )
 from sc_core.correctors.editing.layers import padded
 from sc_core.correctors.editing.refining import Draft
+from sc_core.correctors.editing.shared import SharedPairs
 from sc_core.correctors.editing.text import Token, keys, words
 from sc_core.correctors.editing.windows import paired_windows
 from sc_core.data.records import Example
@@ -62,11 +63,9 @@ class EditNts(EditCorrector[list[int]]):
     def cap(self, length: int, context: int) -> int:
         return super().cap(max(length, context), context)
 
-    def gather(self, pairs: Sequence[Example]) -> dict[str, Any]:
-        texts = dict.fromkeys(
-            t for e in pairs for t in (e.prompt, e.worse, e.feedback or "", e.better)
-        )
-        counts = Counter(word.text.lower() for text in texts for word in words(text))
+    def gather(self, shared: SharedPairs) -> dict[str, Any]:
+        pairs = [pair for _, pair in shared.pairs]
+        counts = Counter(word.text.lower() for text in shared.texts() for word in words(text))
         drafts = ([word.text for word in words(pair.worse)] for pair in pairs)
         windows = (
             w for e in pairs for w in paired_windows(e.worse, e.better, self.size, self.window)

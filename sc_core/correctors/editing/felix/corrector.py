@@ -22,6 +22,7 @@ from sc_core.correctors.editing.felix.plans import (
 )
 from sc_core.correctors.editing.layers import IGNORED, mean_cross_entropy, padded, within
 from sc_core.correctors.editing.refining import Draft
+from sc_core.correctors.editing.shared import SharedPairs
 from sc_core.correctors.editing.tagging import TaggingCorrector
 from sc_core.correctors.editing.text import Token, keys
 from sc_core.data.records import Example
@@ -52,7 +53,7 @@ class Felix(TaggingCorrector[Gold]):
     def cap(self, length: int, context: int) -> int:
         return super().cap(length, context) + MOST_MASKS
 
-    def gather(self, pairs: Sequence[Example]) -> dict[str, Any]:
+    def gather(self, shared: SharedPairs) -> dict[str, Any]:
         return {}
 
     def build(self, vocabulary: dict[str, Any]) -> Network:
@@ -70,6 +71,14 @@ class Felix(TaggingCorrector[Gold]):
         if not (bias := self.network.filler.encoder.bias.detach()).any():
             lessons = self.lessons(list(dict.fromkeys(examples)), 0, Counter())
             ids = [token.id for each in lessons for token in each.labels.fillings if token]
+            # The odds could be read back, so a piece counts only if a shared word has it.
+            shared = {
+                n
+                for key in self.shared_words.counts
+                for word in (key, key.title())
+                for n in self.ids(word)
+            }
+            ids = [n for n in ids if n in shared]
             counts = torch.tensor(ids, dtype=torch.long).bincount(minlength=len(bias)) + 0.01
             bias.copy_((counts / counts.sum()).log())
 

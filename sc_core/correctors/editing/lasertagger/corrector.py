@@ -9,12 +9,12 @@ import torch
 
 from sc_core.correctors.editing.corrector import Inexpressible, Lesson
 from sc_core.correctors.editing.lasertagger.network import Autoregressive, FeedForward, Network
-from sc_core.correctors.editing.lasertagger.tags import Tags, commonest_phrases
+from sc_core.correctors.editing.lasertagger.tags import Tags, shared_phrases
 from sc_core.correctors.editing.layers import IGNORED, mean_cross_entropy, padded
 from sc_core.correctors.editing.refining import Draft
+from sc_core.correctors.editing.shared import SharedPairs
 from sc_core.correctors.editing.tagging import TaggingCorrector
 from sc_core.correctors.editing.text import Token, words
-from sc_core.data.records import Example
 from sc_core.settings.options import LaserTaggerOptions
 from sc_core.settings.sections import Settings
 
@@ -32,8 +32,8 @@ class LaserTagger(TaggingCorrector[list[int]]):
     def cap(self, length: int, context: int) -> int:
         return super().cap(length, context) + self.tags.longest
 
-    def gather(self, pairs: Sequence[Example]) -> dict[str, Any]:
-        return {"phrases": commonest_phrases(self.token_pairs(pairs), self.options.phrases)}
+    def gather(self, shared: SharedPairs) -> dict[str, Any]:
+        return {"phrases": self.commonest_phrases(shared, shared_phrases, self.options.phrases)}
 
     def build(self, vocabulary: dict[str, Any]) -> Network:
         self.tags, encoder = Tags(vocabulary["phrases"], self.options.swap), self.new_encoder(False)

@@ -1,11 +1,11 @@
 """LaserTagger's phrases and tags. There is one tag a word, and one for the end of the text."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from sc_core.correctors.editing.alignment import Move, align, changes
 from sc_core.correctors.editing.corrector import Inexpressible
 from sc_core.correctors.editing.text import SENTENCE_ENDS, Token, keys
+from sc_core.text.sharing import GAP
 
 Phrase = tuple[str, ...]
 
@@ -16,9 +16,9 @@ def added_phrases(source: Sequence[Token], target: Sequence[Token]) -> list[Phra
     return [tuple(target[n].text.lower() for n in run) for run in runs]
 
 
-def commonest_phrases(pairs: Iterable[tuple[list[Token], list[Token]]], size: int) -> list[Phrase]:
-    counts = Counter(phrase for pair in pairs for phrase in added_phrases(*pair))
-    return [phrase for phrase, _ in counts.most_common(size)]
+def shared_phrases(source: Sequence[Token], target: Sequence[Token]) -> list[Phrase]:
+    """Those without a gap, which stands for a word that may not be kept."""
+    return [phrase for phrase in added_phrases(source, target) if GAP not in phrase]
 
 
 class Tags:

@@ -1,6 +1,7 @@
 """The Levenshtein Transformer as a corrector. Its source is the prompt, or with none the draft."""
 
 import random
+import string
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -17,6 +18,7 @@ from sc_core.correctors.editing.levenshtein.imitation import EMPTY_SLOT, as_ids,
 from sc_core.correctors.editing.levenshtein.network import Network, Source
 from sc_core.correctors.editing.pieces import own_pieces, train_pieces
 from sc_core.correctors.editing.refining import Draft
+from sc_core.correctors.editing.shared import SharedPairs
 from sc_core.correctors.editing.text import Token
 from sc_core.correctors.rewriting.seq2seq import Seq2SeqCorrector
 from sc_core.data.records import Decoding, Example, Request
@@ -44,11 +46,9 @@ class LevenshteinTransformer(EditCorrector[list[Token]]):
     def cap(self, length: int, context: int) -> int:
         return max(10, 2 * context, 2 * length)
 
-    def gather(self, pairs: Sequence[Example]) -> dict[str, Any]:
-        texts = dict.fromkeys(
-            t for e in pairs for t in (e.prompt, e.worse, e.feedback or "", e.better)
-        )
-        return {"tokenizer": train_pieces([*texts, "|"], self.options.pieces).to_str()}
+    def gather(self, shared: SharedPairs) -> dict[str, Any]:
+        alphabet = {*string.printable, *shared.characters}
+        return {"tokenizer": train_pieces(shared.texts(), alphabet, self.options.pieces).to_str()}
 
     def build(self, vocabulary: dict[str, Any]) -> Network:
         self.pieces = own_pieces(Tokenizer.from_str(vocabulary["tokenizer"]))

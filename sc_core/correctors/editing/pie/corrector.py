@@ -12,10 +12,11 @@ from sc_core.base.digests import derive_seed
 from sc_core.base.errors import SelfcorrectError
 from sc_core.correctors.editing.corrector import Lesson
 from sc_core.correctors.editing.layers import IGNORED, padded
-from sc_core.correctors.editing.pie.edits import COPY, Edits, commonest_phrases
+from sc_core.correctors.editing.pie.edits import COPY, Edits, shared_phrases
 from sc_core.correctors.editing.pie.network import Network
 from sc_core.correctors.editing.pie.noise import Noise
 from sc_core.correctors.editing.refining import Draft
+from sc_core.correctors.editing.shared import SharedPairs
 from sc_core.correctors.editing.tagging import TaggingCorrector
 from sc_core.correctors.editing.text import Token
 from sc_core.data.records import Example
@@ -34,8 +35,8 @@ class Pie(TaggingCorrector[list[int]]):
         self.options = PieOptions(**settings.corrector.options)
         super().__init__(settings, self.options)
 
-    def gather(self, pairs: Sequence[Example]) -> dict[str, Any]:
-        phrases = commonest_phrases(self.token_pairs(pairs), self.options.phrases)
+    def gather(self, shared: SharedPairs) -> dict[str, Any]:
+        phrases = self.commonest_phrases(shared, shared_phrases, self.options.phrases)
         return {"phrases": [[piece[:3] for piece in phrase] for phrase in phrases]}
 
     def build(self, vocabulary: dict[str, Any]) -> Network:

@@ -1,11 +1,11 @@
 """PIE's edits. There is one for each piece, and one for each of the two boundaries."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from sc_core.correctors.editing.alignment import align
 from sc_core.correctors.editing.corrector import Inexpressible
 from sc_core.correctors.editing.text import Token, keys
+from sc_core.text.sharing import GAP
 
 COPY, DELETE = 0, 1
 LONGEST_PHRASE = 2
@@ -51,17 +51,17 @@ def find_transform(piece: Token, phrase: Phrase) -> int | None:
     )
 
 
-def commonest_phrases(pairs: Iterable[tuple[list[Token], list[Token]]], size: int) -> list[Phrase]:
-    counts = Counter(
+def shared_phrases(source: Sequence[Token], target: Sequence[Token]) -> list[Phrase]:
+    """What the pair adds, but for a phrase with a gap, which stands for a word that is not kept."""
+    return [
         phrase
-        for source, target in pairs
         for piece, (deleted, phrase) in zip(
             [Token(""), *source], differences(source, target), strict=True
         )
         if 0 < len(phrase) <= LONGEST_PHRASE
         and not (deleted and find_transform(piece, phrase) is not None)
-    )
-    return [phrase for phrase, _ in counts.most_common(size)]
+        and not any(GAP in added.text for added in phrase)
+    ]
 
 
 class Edits:
