@@ -171,6 +171,21 @@ def test_rules_on_counts(score):
     assert all(part in feedback for part in ("1 sentence, needs 2", '"very" 1 time', '"thanks"'))
 
 
+def test_an_exact_repair(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "settings.toml").write_text(block_with("exact.md", "[problem]"))
+    (tmp_path / "rows.jsonl").write_text(block_with("exact.md", '"draft"'))
+    (line,) = cli(*commands("exact.md", {})[0][1:]).lines()
+    assert (line["text"], line["by"]) == ('{"seats": 107}', "exact")
+
+
+def test_a_checker_that_offers_a_fix(tmp_path):
+    (tmp_path / "checks.py").write_text(block_with("your-task.md", '"fix"'))
+    (tmp_path / "s.toml").write_text('[problem]\nkind = "custom"\nvalue = "checks.py:score"')
+    repair = selfcorrect.load(tmp_path / "s.toml").correct("Fruit?", " Plum. ")
+    assert (repair.text, repair.by) == ("Plum.", "exact")
+
+
 def test_the_table_of_values_has_every_ready_made_one():
     listed = [name.strip("`") for name, *_ in table_rows("your-task.md", "`use`")]
     assert sorted(listed) == sorted(READY_MADE)
