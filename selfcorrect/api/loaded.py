@@ -193,6 +193,17 @@ class LoadedCorrector:
         return [_result(each, self.problem.target) for each in trajectories]
 
 
+def take_up_labels(loaded: LoadedCorrector, bundle: Bundle) -> bool:
+    """Follow a bundle that differs only in what may be delivered. Returns whether it is one."""
+    decisions = ("evidence", "promoted", "min_right", "rolled_back")
+    if replace(loaded.bundle, **{name: getattr(bundle, name) for name in decisions}) != bundle:
+        return False
+    loaded.bundle = bundle
+    loaded.trust = loaded._trust()
+    loaded.policy = replace(loaded.policy, trust=loaded.trust)
+    return True
+
+
 def begin(rows: Sequence[Row], drafts: Sequence[Completion], policy: Policy) -> list[Trajectory]:
     """Check the drafts."""
     candidates = [Candidate.written(draft) for draft in drafts]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sc_core.correctors.editing.explaining import Edit, explain
-from sc_core.repair.candidates import DRAFT, Trajectory
+from sc_core.repair.candidates import DRAFT, Candidate, Trajectory
 from sc_core.repair.guards import REASONS
 
 #: How `declined` begins when the generator's server refused, filtered or rejected the prompt.
@@ -19,6 +19,8 @@ class Round:
     cut_off: bool
     #: `draft`, `exact`, `rules`, `correct`, `reask` or `resample`.
     step: str = DRAFT
+    #: The feedback on the text that this step started from.
+    origin_feedback: str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,7 @@ class Correction:
             text=answer.text,
             value=answer.score.value,
             rounds=len(trajectory.tried) - 1,
-            trajectory=[
-                Round(each.text, each.score.value, each.score.feedback, each.cut_off, each.step)
-                for each in trajectory.tried
-            ],
+            trajectory=[_round(each) for each in trajectory.tried],
             declined=REASONS[trajectory.declined] if trajectory.declined else None,
             confidence=answer.confidence,
             passed=None if is_unknown else answer.score.reaches(target),
@@ -71,3 +70,15 @@ class Correction:
         names = ("id", "draft", "text", "passed", "by", "declined", "suggestion", "value", "rounds")
         row = {name: getattr(self, name) for name in names}
         return row if self.confidence is None else row | {"confidence": self.confidence}
+
+
+def _round(candidate: Candidate) -> Round:
+    score, origin = candidate.score, candidate.origin
+    return Round(
+        candidate.text,
+        score.value,
+        score.feedback,
+        candidate.cut_off,
+        candidate.step,
+        None if origin is candidate else origin.score.feedback,
+    )

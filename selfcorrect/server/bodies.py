@@ -1,7 +1,10 @@
 """Reading a request's body, within limits on its size and its time."""
 
 import asyncio
+import gzip
+import io
 import json
+import zlib
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -32,6 +35,22 @@ async def read_content(request: Request, most: int) -> bytes:
         raise HTTPException(408, f"The request took over {BODY_SECONDS} s to arrive.") from None
     check_size(size, most)
     return bytes(content)
+
+
+async def unzipped(request: Request, content: bytes, most: int) -> bytes:
+    """The limit holds for what the body unpacks to, too."""
+    encoding = request.headers.get("content-encoding", "").strip().lower()
+    if encoding in ("", "identity"):
+        return content
+    if encoding not in ("gzip", "x-gzip"):
+        said = f"The Content-Encoding {encoding!r:.40} is not supported. Use gzip, or none."
+        raise HTTPException(415, said, {"Accept-Encoding": "gzip"})
+    try:
+        content = await asyncio.to_thread(gzip.GzipFile(fileobj=io.BytesIO(content)).read, most + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise HTTPException(400, f"The body is not valid gzip: {error}.") from None
+    check_size(len(content), most)
+    return content
 
 
 def check_size(size: int, most: int) -> None:

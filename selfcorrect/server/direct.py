@@ -6,6 +6,7 @@ from typing import Any
 
 from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from sc_core.base.errors import SelfcorrectError, TransientError
@@ -14,36 +15,39 @@ from sc_core.generators.base import why_skipped
 from sc_core.repair.candidates import Costs, tally
 from selfcorrect.api.results import NO_DRAFT
 from selfcorrect.server import own_chat
+from selfcorrect.server.access import may_train
 from selfcorrect.server.batcher import TooBusy
 from selfcorrect.server.correcting.engine import Engine
 from selfcorrect.server.correcting.job import Job
+from selfcorrect.server.correcting.texts import Text, as_it_is, improve
 from selfcorrect.server.protocols.chat import Chat
 from selfcorrect.server.rows import plain_messages
-from selfcorrect.server.service import OUTCOME_HEADER, Service, Text, as_it_is, training_fields
+from selfcorrect.server.service import OUTCOME_HEADER, Service
 from selfcorrect.server.upstream import MODEL
 
 #: Makes the response from the text, and whether its draft was cut off.
 Render = Callable[[Text, bool], Response]
 
 
+def waiting_rows(service: Service) -> int:
+    return max(service.own_rows - service.options.max_batch, 0)
+
+
 class Direct:
-    def __init__(self, service: Service) -> None:
-        self.service = service
-        self._in_flight = 0
+    def __init__(self, service: Service, request: Request) -> None:
+        # A promotion may swap the service's engine. This request ends with the one it began with.
+        self.service, self.engine, self.id = service, service.engine, request.state.id
+        self.may_train = may_train(request.headers, service.options)
 
-    @property
-    def waiting(self) -> int:
-        return max(self._in_flight - self.service.options.max_batch, 0)
-
-    async def row(self, text_id: str, body: dict[str, Any]) -> Response:
-        engine = self.service.engine
-        row = await self.service.in_thread(engine.loaded.read_row, body)
+    async def row(self, body: dict[str, Any]) -> Response:
+        row = await self.service.in_thread(self.engine.loaded.read_row, body)
+        answer_id = None if body.get("id") is None else str(row.id)
         return await self._answer(
-            engine, text_id, row, body, None, lambda text, _: JSONResponse(text.as_row())
+            row, body, None, answer_id, lambda text, _: JSONResponse(text.as_row())
         )
 
-    async def chat(self, text_id: str, body: dict[str, Any]) -> Response:
-        engine, model = self.service.engine, str(body.get("model") or MODEL)
+    async def chat(self, body: dict[str, Any]) -> Response:
+        engine, model = self.engine, str(body.get("model") or MODEL)
         own_chat.check_request(body)
         columns = engine.rows.columns(body, Chat.fields)
         row, lack = await self.service.in_thread(_chat_row, engine, body, columns)
@@ -56,25 +60,25 @@ class Direct:
                 return Response(stream, media_type="text/event-stream")
             return JSONResponse(own_chat.response(text, model, cut_off))
 
-        return await self._answer(engine, text_id, row, columns, lack, render)
+        return await self._answer(row, columns, lack, f"chatcmpl-{self.id}", render)
 
     async def _answer(
         self,
-        engine: Engine,
-        text_id: str,
         row: Row,
         columns: dict[str, Any],
         lack: str | None,
+        answer_id: str | None,
         render: Render,
     ) -> Response:
         """`lack` is why the row must do without the value."""
-        service = self.service
-        if self.waiting >= service.options.max_waiting:
+        service, engine = self.service, self.engine
+        if waiting_rows(service) >= service.options.max_waiting:
             raise TooBusy
-        self._in_flight += 1
+        service.own_rows += 1
         try:
             draft = await self._draft(engine, row)
-            text = Text(text_id, draft.text)
+            text = Text(self.id, draft.text, row, columns)
+            text.cut_off, text.answer_id = draft.cut_off, answer_id
             text.correction = as_it_is(row.id, draft.text)
             # A corrector would make up the answer that the generator refused, or never began.
             if draft.skipped:
@@ -83,20 +87,23 @@ class Direct:
             if draft.skipped or (draft.cut_off and not draft.text):
                 return render(text, draft.cut_off)
             job = Job(engine)
-            if lack is None:
-                text.fields = training_fields(engine, row, columns)
-                if engine.loaded.uses_value:
-                    job.checks.use_value()
-            improve = BackgroundTask(
-                service.improve, text, job, lambda: job.run(replace(row, draft=draft.text))
+            if lack is not None:
+                text.left_out = "no_row"
+            elif engine.loaded.uses_value:
+                job.checks.use_value()
+            # A draft that a client brings is its own words, as a verdict's text is.
+            if row.draft is not None and not self.may_train:
+                text.left_out = "client_draft"
+            work = BackgroundTask(
+                improve, service, text, job, lambda: job.run(replace(row, draft=draft.text))
             )
             if not (shadow := service.options.shadow):
-                await improve()
+                await work()
         finally:
-            self._in_flight -= 1
+            service.own_rows -= 1
         response = render(text, draft.cut_off)
         response.headers[OUTCOME_HEADER] = "shadow" if shadow else text.outcome
-        response.background = improve if shadow else None
+        response.background = work if shadow else None
         return response
 
     async def _draft(self, engine: Engine, row: Row) -> Completion:

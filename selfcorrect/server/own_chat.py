@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from sc_core.base.errors import SelfcorrectError
+from selfcorrect.server.correcting.texts import Text
 from selfcorrect.server.rows import OURS
-from selfcorrect.server.service import Text
 
 UNSUPPORTED = ("tools", "functions", "logprobs", "audio")
 

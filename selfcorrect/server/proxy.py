@@ -19,12 +19,13 @@ from sc_core.generators.base import Skipped
 from sc_core.generators.reasoning import answer_in
 from selfcorrect.api.results import Correction
 from selfcorrect.server.correcting.job import Job
+from selfcorrect.server.correcting.texts import Text, improve
 from selfcorrect.server.protocols.answer import Answer, is_error
 from selfcorrect.server.protocols.base import Json, Part, Protocol
 from selfcorrect.server.protocols.chat import Chat
 from selfcorrect.server.protocols.events import read_events, whole_events
 from selfcorrect.server.rows import OURS, plain_messages
-from selfcorrect.server.service import OUTCOME_HEADER, Service, Text, training_fields
+from selfcorrect.server.service import OUTCOME_HEADER, Service
 from selfcorrect.server.upstream import MODEL, UpstreamError
 
 #: What reading JSON of another shape than the API's raises.
@@ -101,10 +102,11 @@ class Exchange:
         texts, work = [], []
         for number, part in enumerate(answer.parts):
             text = Text(f"{self.id}-{number}" if number else self.id, _draft_in(part))
+            text.cut_off, text.answer_id = part.cut_off, answer.whole.get("id")
             job = Job(self.engine, partial(self._start_retry, answer, part))
             texts.append(text)
             work.append(
-                self.service.improve(text, job, partial(self._run, answer, part, text, job))
+                improve(self.service, text, job, partial(self._run, answer, part, text, job))
             )
         # A lone text needs no task of its own.
         await (work[0] if len(work) == 1 else asyncio.gather(*work))
@@ -121,19 +123,18 @@ class Exchange:
         is_answer = part.tool is None or self.service.options.score_calls
         row, lack = engine.rows.row(messages, self.columns | {"draft": text.draft})
         # Training would hold a logged call to that value too.
-        if lack is None and is_answer:
-            text.fields = training_fields(engine, row, self.columns)
-            text.notes = {} if part.tool is None else {"tool": part.tool}
+        text.row, text.columns = row, self.columns
+        text.left_out = None if lack is None and is_answer else "no_row"
         if is_answer and engine.loaded.uses_value:
             if lack is None:
                 checks.use_value()
             else:
-                text.error = self.service.failed("request", "no_columns", lack)
+                text.error = self.service.failed("request", "no_columns", lack, is_public=True)
         if (schema := self.protocol.schema(self.body, part)) is not None:
             try:
                 checks.use_schema(schema)
             except SelfcorrectError as error:
-                text.error = self.service.failed("schema", "error", str(error))
+                text.error = self.service.failed("schema", "error", str(error), is_public=True)
         # With no check at all, a corrector may edit prose, but not what a program will parse.
         if not checks.steers and (part.tool is not None or schema is not None):
             return None

@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from sc_core.base.errors import SelfcorrectError
-from sc_core.data.cells import column_name
+from sc_core.data.cells import ABSENT, column_name, reach
 from sc_core.data.chats import read_turns
-from sc_core.data.records import Prompt, Row
+from sc_core.data.mapping import RETRY_COLUMNS
+from sc_core.data.records import REQUEST_COLUMNS, Prompt, Row
 from sc_core.problems.base import Problem
 from sc_core.problems.custom import CustomProblem
 from sc_core.values.function import FunctionValue
@@ -16,18 +17,34 @@ from selfcorrect.api.loaded import LoadedCorrector
 
 #: The field for columns that must not go upstream, whatever their names. Also that of our notes.
 OURS = "selfcorrect"
-#: What a value is given under these names does not come from a request's field.
+#: What a checker is given under these names does not come from a request's field.
 _ARGUMENTS = {"prompt", "prompts", "messages", "text", "completions"}
-_SECRET = re.compile(r"api.?key|(^|_)(key|token)$|secret|password|authorization|header", re.I)
+#: Training takes what these hold for good answers, so no client may fill them in the log.
+_ANSWER_COLUMNS = {"references", *RETRY_COLUMNS}
+#: The log has its own.
+_LOG_COLUMNS = {"id", "draft", OURS, *_ARGUMENTS, *REQUEST_COLUMNS}
+_KEY_NAME = re.compile(
+    r"api.?key|(access|refresh|auth|bearer|session).?token|authorization|client.?secret", re.I
+)
 
 
 class RowReader:
     def __init__(self, loaded: LoadedCorrector, has_corrector: bool) -> None:
         self.loaded, self.has_corrector = loaded, has_corrector
-        self.read_by_value = _columns_read(loaded.problem) - _ARGUMENTS
+        problem, section = loaded.problem, loaded.settings.problem
+        checkers = _read_by_checkers(problem)
+        #: Whether the checker needs a column that no client may put in the log.
+        self.reads_answers = any(map(is_answer_column, checkers))
+        self._mapping = {column_name(ours): theirs for ours, theirs in section.columns.items()}
+        #: The task's columns, under our names.
+        self._named = checkers | problem.known_columns() | self._mapping.keys()
+        self._named |= {column_name(section.group_by)} if section.group_by else set()
+        fields = {column_name(theirs.partition(".")[0]) for theirs in self._mapping.values()}
+        #: The fields of a request that those come from.
+        self.read_by_value = (self._named | fields) - _ARGUMENTS
 
     def columns(self, request: dict[str, Any], protocol: Collection[str]) -> dict[str, Any]:
-        """A field of the API, such as `user`, is a column only if the value names it."""
+        """A field of the API, such as `user`, is a column only if the checker names it."""
         given = {
             name: cell
             for name, cell in request.items()
@@ -35,7 +52,7 @@ class RowReader:
         }
         if not isinstance(apart := request.get(OURS) or {}, dict):
             raise SelfcorrectError(f'`{OURS}` must hold columns, as {{"{OURS}": {{"id": 7}}}}.')
-        return given | apart
+        return {name: cell for name, cell in (given | apart).items() if self._may_set(name)}
 
     def for_upstream(self, request: dict[str, Any], protocol: Collection[str]) -> dict[str, Any]:
         """OpenAI refuses a field that it does not know, but other servers have their own."""
@@ -45,9 +62,14 @@ class RowReader:
             if name in protocol or not (name == OURS or self._is_read(name))
         }
 
-    def for_log(self, columns: dict[str, Any]) -> dict[str, Any]:
-        """Some proxies take a key in the body."""
-        return {n: cell for n, cell in columns.items() if self._is_read(n) or not _SECRET.search(n)}
+    def for_log(self, columns: dict[str, Any], also: Collection[str] = ()) -> dict[str, Any]:
+        """The fields that the task names. Of one such as `metadata.team`, only that part."""
+        named = {}
+        for ours in sorted({*self._named, *also}):
+            theirs = self._mapping.get(column_name(ours), ours)
+            if may_be_logged(ours) and (cell := reach(columns, theirs)) is not ABSENT:
+                named[theirs] = without_keys(cell)
+        return named
 
     def prompt(self, messages: list[dict[str, str]]) -> Prompt:
         """In the form that the corrector was trained on."""
@@ -70,8 +92,35 @@ class RowReader:
         whole = prompt is messages or len(messages) == 1
         return (row if whole else replace(row, conversation=messages)), lack
 
+    def _may_set(self, name: str) -> bool:
+        """The demands come from the request itself."""
+        is_unread_answer = is_answer_column(name) and not self.reads_answers
+        return not is_unread_answer and column_name(name) not in REQUEST_COLUMNS
+
     def _is_read(self, name: str) -> bool:
         return column_name(name) in self.read_by_value
+
+
+def is_answer_column(name: str) -> bool:
+    return column_name(name) in _ANSWER_COLUMNS
+
+
+def may_be_logged(name: str) -> bool:
+    """Whether a client's field of this name may be kept in a training row."""
+    return not is_answer_column(name) and column_name(name) not in _LOG_COLUMNS
+
+
+def without_keys(cell: Any) -> Any:
+    """A field that is logged whole may have a key inside, which is no part of the task."""
+    if isinstance(cell, list):
+        return [without_keys(item) for item in cell]
+    if not isinstance(cell, dict):
+        return cell
+    return {
+        name: without_keys(item)
+        for name, item in cell.items()
+        if not (isinstance(item, str) and _KEY_NAME.search(name))
+    }
 
 
 def plain_messages(messages: Any) -> list[dict[str, str]]:
@@ -89,10 +138,8 @@ def reason(error: SelfcorrectError) -> str:
     return re.sub(r"^Row 1: (?=has|holds|is )", "The request ", str(error)).removeprefix("Row 1: ")
 
 
-def _columns_read(problem: Problem) -> set[str]:
-    section = problem.settings.problem
-    names = problem.known_columns() | {name.partition(".")[0] for name in section.columns.values()}
-    names |= {section.group_by} if section.group_by else set()
+def _read_by_checkers(problem: Problem) -> set[str]:
+    names: set[str] = set()
     for value in problem.values if isinstance(problem, CustomProblem) else ():
         if isinstance(value, FunctionValue):
             signature = value.caller.signature

@@ -1,56 +1,77 @@
-"""The server's process: watching for promotions while it serves, and draining when it stops."""
+"""The gateway's process: watching its runs while it serves, and draining when it stops."""
 
 import asyncio
 import logging
 import os
+import signal
 import socket
 import threading
+from collections.abc import Mapping
 from concurrent.futures import wait
 from contextlib import suppress
+from types import FrameType
 
 import uvicorn
 
 from selfcorrect.server.app import app_for
+from selfcorrect.server.gateway import Gateway
 from selfcorrect.server.reloading import Source
-from selfcorrect.server.service import Service
+from selfcorrect.server.upstream import UpstreamError
 
 #: Longer than clients and load balancers keep an idle connection, so that we never close one
 #: on which a request has just been sent.
 KEEP_ALIVE_SECONDS = 75
+#: For this share of the drain, new requests are still served while `/ready` says 503, so that a
+#: load balancer can learn of the stop before connections are refused.
+UNREADY_SHARE = 0.1
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, service: Service, drain_seconds: float) -> None:
-        self.service, self.drain_seconds = service, drain_seconds
+    def __init__(self, gateway: Gateway, drain_seconds: float) -> None:
+        self.gateway, self.drain_seconds = gateway, drain_seconds
+        self.unready_seconds = 0.0
         config = uvicorn.Config(
-            app_for(service),
+            app_for(gateway),
             log_level="warning",
             access_log=False,
+            proxy_headers=False,
+            ws="none",
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=drain_seconds,  # type: ignore[arg-type]
         )
         super().__init__(config)
 
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if sig == signal.SIGTERM:  # Ctrl-C comes from a person, who need not wait.
+            self.unready_seconds = UNREADY_SHARE * self.drain_seconds
+        super().handle_exit(sig, frame)
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self.service.drain(self.drain_seconds)
+        self.gateway.drain(self.drain_seconds)
+        await asyncio.sleep(self.unready_seconds)
+        left = self.drain_seconds - self.unready_seconds
+        self.config.timeout_graceful_shutdown = left  # type: ignore[assignment]
         await super().shutdown(sockets)
 
 
-def serve(service: Service, source: Source, listener: socket.socket, drain_seconds: float) -> None:
-    server, stop = _Server(service, drain_seconds), threading.Event()
-    logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
-    threading.Thread(target=source.watch, args=(service, stop), daemon=True).start()
+def serve(
+    gateway: Gateway, sources: Mapping[str, Source], listener: socket.socket, drain_seconds: float
+) -> None:
+    """`sources` has each task's, by its name."""
+    server, stop = _Server(gateway, drain_seconds), threading.Event()
+    logging.getLogger("uvicorn.error").addFilter(_is_news)
+    for name, source in sources.items():
+        threading.Thread(target=source.watch, args=(gateway.tasks[name], stop), daemon=True).start()
     try:
         with suppress(KeyboardInterrupt):
             server.run([listener])
     finally:
         stop.set()
-        if service.traffic:
-            service.traffic.close()
-    if wait(list(service.running), timeout=0.2).not_done:
+        gateway.close()
+    if wait(list(gateway.running), timeout=0.2).not_done:
         os._exit(0)  # Python would wait for the thread of a call that hangs.
 
 
-def _is_no_cancellation(record: logging.LogRecord) -> bool:
-    """uvicorn has said how many requests the drain cut off. Their tracebacks add nothing."""
-    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
+def _is_news(record: logging.LogRecord) -> bool:
+    """The drain and an upstream that breaks off end a request on purpose, by an exception."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, asyncio.CancelledError | UpstreamError)

@@ -1,207 +1,203 @@
 """The traffic log: a folder of JSON Lines that `problem.train` can name.
 
-A thread of its own redacts and writes, so no request waits for the disk or for the user's function.
+A thread of its own redacts and writes, so neither a slow disk nor the user's function can hold up
+a request for long.
 """
 
+import asyncio
 import json
 import logging
-import os
 import queue
 import threading
-import time
 import uuid
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import asdict
-from datetime import UTC, datetime
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from sc_core.base.errors import SelfcorrectError, TransientError, describe
+from sc_core.base.errors import SelfcorrectError, TransientError
+from sc_core.base.private import make_private_folder
 from sc_core.data.formats import check_limits
-from sc_core.data.verdicts import FOLDER, KINDS, read_verdict
+from sc_core.data.verdicts import FOLDER
+from selfcorrect.server.redaction import Record, Redact, Withheld, redacted
+from selfcorrect.server.rotation import Rotation
+from selfcorrect.server.segments import SEGMENTS, Segments, sync_to_disk
 
-Record = dict[str, Any]
-Redact = Callable[[str], str | None]
-#: The cap frees one segment at a time, so a segment is a small part of it.
-SEGMENTS, MAX_SEGMENT_BYTES = 8, 32 << 20
+#: The subfolder for changed texts that make no training row. Training reads no subfolder.
+OTHER = "other"
 MAX_WAITING = 10_000
-#: Between two writes to the disk. It bounds what a crash loses.
-FLUSH_SECONDS = 0.2
+#: An answer waits this long at most for its line to be written, and not at all behind more lines.
+WRITE_SECONDS, FEW_WAITING = 0.05, 64
+#: Between two syncs to the disk. It bounds what a power cut loses.
+SYNC_SECONDS = 0.2
 CLOSE_SECONDS = 5.0
 log = logging.getLogger("selfcorrect")
 
 
-class Segments:
-    """Files that this process alone appends to, in a folder that others may share."""
+class NotKept(Exception):
+    """Why a record cannot be written: a word for its count, and a cause that quotes no text."""
 
-    def __init__(self, folder: Path, prefix: str, max_bytes: int) -> None:
-        self.folder, self.prefix, self.max_bytes = folder, prefix, max_bytes
-        self.segment_bytes = min(max_bytes // SEGMENTS, MAX_SEGMENT_BYTES)
-        self._path: Path | None = None
+    def __init__(self, reason: str, cause: str) -> None:
+        super().__init__(cause)
+        self.reason = reason
 
-    def append(self, lines: list[bytes]) -> None:
-        # After a failed write the last line may be torn, so that file gets no more.
-        path, self._path = self._path, None
-        if path is None or not 0 < _size(path) <= self.segment_bytes - sum(map(len, lines)):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            began = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}"
-            path = self.folder / f"{self.prefix}-{began}-{uuid.uuid4().hex[:8]}.jsonl"
-        with path.open("ab") as file:
-            file.write(b"".join(lines))
-            file.flush()
-            os.fsync(file.fileno())
-        self._path = path
 
-    def sizes(self) -> dict[Path, int]:
-        """Oldest first."""
-        return {path: _size(path) for path in sorted(self.folder.glob(f"{self.prefix}-*.jsonl"))}
-
-    def make_room(self, wanted: int) -> int:
-        """Delete the oldest files until so many more bytes fit. Returns how many went."""
-        sizes, deleted = self.sizes(), 0
-        excess = sum(sizes.values()) + wanted - self.max_bytes
-        for path, size in sizes.items():
-            if excess <= 0:
-                break
-            path.unlink(missing_ok=True)
-            excess, deleted = excess - size, deleted + 1
-        return deleted
+@dataclass(frozen=True)
+class _Item:
+    #: None only marks a place in the queue.
+    record: Record | None
+    is_row: bool = True
+    done: Future[None] = field(default_factory=Future)
 
 
 class TrafficLog:
-    def __init__(self, folder: Path, max_bytes: int, redact: Redact | None = None) -> None:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            (probe := folder / f".{uuid.uuid4().hex}").touch()
-            probe.unlink()
-        except OSError as error:
-            raise SelfcorrectError(
-                f"--log: cannot write to {folder} ({error.strerror}). Name another folder."
-            ) from error
-        #: `rows` and `verdicts` written, `dropped_REASON`, and `deleted_files` under the cap.
+    def __init__(
+        self, folder: Path, max_bytes: int, redact: Redact | None = None, run: Path | None = None
+    ) -> None:
+        """`run` is the one that trains on this log, if it is known."""
+        _check_is_writable(folder)
+        self.folder, self.max_bytes, self.redact = folder, max_bytes, redact
+        #: `rows`, `other` and `verdicts` written, `dropped_REASON`, and what rotation deleted.
         self.counts: Counter[str] = Counter(rows=0, verdicts=0)
-        self._rows = Segments(folder, "traffic", max_bytes)
+        self.rows = Segments(folder, "traffic", max_bytes)
+        self.other = Segments(folder / OTHER, "traffic", max_bytes // SEGMENTS)
+        #: Whether the last write failed, as on a full disk.
+        self.is_failing = False
         self._verdicts = Segments(folder / FOLDER, "verdicts", max_bytes)
-        self._verdict_bytes = sum(self._verdicts.sizes().values())
-        self._redact = redact
-        self._waiting: queue.Queue[tuple[str, Record]] = queue.Queue(MAX_WAITING)
-        self._closing = threading.Event()
-        self._writer = threading.Thread(target=self._work, name="traffic-log", daemon=True)
-        self._writer.start()
+        self._keeping = threading.Lock()
+        self._rotations = {
+            self.rows: Rotation(self.rows, self.counts, run),
+            self.other: Rotation(self.other, self.counts, None),
+        }
+        #: The user's function is called by one thread at a time.
+        self._redacting = threading.Lock()
+        self._waiting: queue.Queue[_Item | None] = queue.Queue(MAX_WAITING)
+        self._unsynced: set[Path] = set()
+        self._closed = threading.Event()
+        threading.Thread(target=self._write_all, name="traffic-log", daemon=True).start()
+        threading.Thread(target=self._sync_often, name="traffic-sync", daemon=True).start()
 
-    def write(self, record: Record) -> None:
+    def write(self, record: Record, is_row: bool = True) -> Future[None]:
+        """The result comes when the record is written, or counted as dropped."""
+        item = _Item(record, is_row)
+        item.done.set_running_or_notify_cancel()  # A request that leaves does not take it back.
         try:
-            self._waiting.put_nowait(("rows", record))
+            self._waiting.put_nowait(item)
         except queue.Full:
             self._drop("behind", "the disk or the redaction function cannot keep up")
+            item.done.set_result(None)
+        return item.done
 
-    def verdict(self, record: Record) -> None:
+    async def written(self, record: Record, is_row: bool = True) -> None:
+        """Once this returns in time, killing the process does not lose the record."""
+        is_keeping_up = self._waiting.qsize() < FEW_WAITING
+        done = self.write(record, is_row)
+        if is_keeping_up:
+            await asyncio.wait([asyncio.wrap_future(done)], timeout=WRITE_SECONDS)
+
+    def catch_up(self, seconds: float) -> bool:
+        """Wait for the records that were handed over so far. Returns whether they are written."""
         try:
-            if (verdict := read_verdict(record)) is None:
-                raise ValueError(f"`verdict` is empty. Give one of {', '.join(KINDS)}")
-        except ValueError as error:
-            raise SelfcorrectError(f"The verdict is not usable: {error}.") from error
-        # People's work is never deleted to make room, so past the cap it is refused.
-        if self._verdict_bytes >= self._verdicts.max_bytes:
-            raise TransientError("The log holds all the verdicts that --log-size allows.")
-        try:
-            self._waiting.put_nowait(("verdicts", asdict(verdict)))
-        except queue.Full:
-            raise TransientError("The log is behind. Send the verdict again.") from None
+            self._waiting.put(mark := _Item(None), timeout=seconds)
+            mark.done.result(seconds)
+        except (queue.Full, TimeoutError):
+            return False
+        return True
+
+    def keep_verdict(self, record: Record) -> None:
+        """It is on the disk when this returns. Raises NotKept, TransientError or OSError."""
+        line = self._line(record)
+        with self._keeping:
+            # People's work is never deleted to make room, so past the cap it is refused.
+            if sum(self._verdicts.sizes().values()) >= self.max_bytes:
+                raise TransientError("The log holds all the verdicts that --log-size allows.")
+            self._verdicts.append(line, sync=True)
+            sync_to_disk(self._verdicts.folder)
+            self.counts["verdicts"] += 1
 
     def close(self) -> None:
-        self._closing.set()
-        self._writer.join(CLOSE_SECONDS)
-        if left := self._waiting.qsize():
+        if self._closed.is_set():
+            return
+        if self.catch_up(CLOSE_SECONDS):
+            self._waiting.put(None)
+        else:
+            left = self._waiting.qsize()
             self._drop("at_exit", f"{left} were still waiting at the exit", left)
+        self._closed.set()
+        self._sync()
 
-    def _work(self) -> None:
-        is_behind = False
-        while not self._closing.is_set() or not self._waiting.empty():
-            self._closing.wait(0 if is_behind else FLUSH_SECONDS)
-            lines: dict[str, list[bytes]] = {"rows": [], "verdicts": []}
-            due, size = time.monotonic() + FLUSH_SECONDS, 0
-            try:
-                while time.monotonic() < due and size < self._rows.segment_bytes // 2 + 1:
-                    kind, record = self._waiting.get_nowait()
-                    if line := self._line(record):
-                        lines[kind].append(line)
-                        size += len(line)
-                is_behind = True
-            except queue.Empty:
-                is_behind = False
-            for kind in filter(lines.get, lines):
-                self._store(kind, lines[kind])
+    def _write_all(self) -> None:
+        while item := self._waiting.get():
+            if item.record is not None:
+                self._store(item.record, item.is_row)
+            item.done.set_result(None)
 
-    def _line(self, record: Record) -> bytes | None:
+    def _store(self, record: Record, is_row: bool) -> None:
+        segments = self.rows if is_row else self.other
         try:
-            record = _redacted(record, self._redact) if self._redact else record
-        except _Withheld:
-            self.counts["dropped_redacted"] += 1
-            return None
-        except (Exception, SystemExit) as error:
-            # Its message may quote the very text that was to be hidden.
-            self._drop("redaction_failed", f"the redaction function raised {type(error).__name__}")
-            return None
+            path = segments.append(self._line(record), self._rotations[segments].make_room)
+        except NotKept as error:
+            self._drop(error.reason, str(error))
+        except OSError as error:
+            self.is_failing = True
+            self._drop("write_failed", str(error))
+        else:
+            self.is_failing = False
+            self._unsynced.add(path)
+            self.counts["rows" if is_row else OTHER] += 1
+
+    def _line(self, record: Record) -> bytes:
+        """Raises NotKept."""
+        if self.redact:
+            try:
+                with self._redacting:
+                    record = redacted(record, self.redact)
+            except Withheld:
+                raise NotKept("redacted", "the redaction function returned None") from None
+            except (Exception, SystemExit) as error:
+                # Its message may quote the very text that was to be hidden.
+                cause = f"the redaction function raised {type(error).__name__}"
+                raise NotKept("redaction_failed", cause) from None
         try:
             check_limits(record)
             line = (json.dumps(record, ensure_ascii=False, allow_nan=False) + "\n").encode()
-        except (TypeError, ValueError) as error:
-            self._drop("unreadable", f"training could not read it ({describe(error)})")
-            return None
-        if len(line) > self._rows.max_bytes // 2:
-            self._drop("too_large", "it would fill over half of --log-size")
-            return None
+        except (TypeError, ValueError, RecursionError) as error:
+            cause = f"training could not read it ({type(error).__name__})"
+            raise NotKept("unreadable", cause) from None
+        if len(line) > self.max_bytes // 2:
+            raise NotKept("too_large", "it would fill over half of --log-size")
         return line
 
-    def _store(self, kind: str, lines: list[bytes]) -> None:
-        size = sum(map(len, lines))
-        try:
-            if kind == "verdicts":
-                self._verdicts.append(lines)
-                self._verdict_bytes += size
-            else:
-                if deleted := self._rows.make_room(size):
-                    self.counts["deleted_files"] += deleted
-                self._rows.append(lines)
-        except OSError as error:
-            self._drop("write_failed", str(error), len(lines))
-        else:
-            self.counts[kind] += len(lines)
+    def _sync_often(self) -> None:
+        """Apart from the writer, as a sync takes longer than an answer should wait."""
+        while not self._closed.wait(SYNC_SECONDS):
+            self._sync()
+
+    def _sync(self) -> None:
+        for path in list(self._unsynced):
+            self._unsynced.discard(path)
+            try:
+                with suppress(FileNotFoundError):
+                    sync_to_disk(path)
+            except OSError as error:
+                if not self.counts["failed_syncs"]:
+                    log.warning("%s may not be on the disk: %s.", path, error)
+                self.counts["failed_syncs"] += 1
 
     def _drop(self, reason: str, cause: str, count: int = 1) -> None:
-        if not self.counts[name := f"dropped_{reason}"]:
+        is_first = not self.counts[name := f"dropped_{reason}"]
+        if is_first and reason != "redacted":  # That is the user's own wish.
             log.warning("A record was not logged: %s. /metrics counts such records.", cause)
         self.counts[name] += count
 
 
-class _Withheld(Exception):
-    """The user's function asked to leave the record out."""
-
-
-def _redacted(record: Record, redact: Redact) -> Record:
-    def clean(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {key: cell if key == "role" else clean(cell) for key, cell in item.items()}
-        if isinstance(item, list | tuple):
-            return [clean(cell) for cell in item]
-        if not isinstance(item, str):
-            return item
-        if (text := redact(item)) is None:
-            raise _Withheld
-        if not isinstance(text, str):
-            raise TypeError("redaction must return text or None")
-        return text
-
-    # A function that hides long numbers would otherwise spoil the ids that verdicts go by.
-    ours = {name: record[name] for name in ("id", "verdict") if name in record}
-    return record | clean({name: cell for name, cell in record.items() if name not in ours})
-
-
-def _size(path: Path) -> int:
-    """Another server's cap, or the user, may have deleted it."""
+def _check_is_writable(folder: Path) -> None:
     try:
-        return path.stat().st_size
-    except FileNotFoundError:
-        return 0
+        make_private_folder(folder)
+        (probe := folder / f".{uuid.uuid4().hex}").touch()
+        probe.unlink()
+    except OSError as error:
+        raise SelfcorrectError(
+            f"--log: cannot write to {folder} ({error.strerror}). Name another folder."
+        ) from error

@@ -4,11 +4,12 @@ import os
 import re
 import threading
 import urllib.request
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from urllib.parse import urlsplit
 
 import aiohttp
+from yarl import URL
 
 from sc_core.base.errors import SelfcorrectError
 from sc_core.generators.client import Client
@@ -103,24 +104,37 @@ class Upstream:
         content: bytes,
         headers: dict[str, str],
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        async with self.send(session, "POST", f"{self.url}/{path}", content, headers) as response:
+            if 300 <= response.status < 400:
+                raise UpstreamError(502, "The upstream redirects. Check generator.base_url.")
+            yield response
+
+    @asynccontextmanager
+    async def send(
+        self,
+        session: aiohttp.ClientSession | None,
+        method: str,
+        url: str | URL,
+        content: bytes | AsyncIterable[bytes] | None,
+        headers: dict[str, str],
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         """With no session, as under a test client that runs no lifespan, it opens its own."""
         seconds = self.section.request_seconds
         timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=seconds)
         try:
             async with AsyncExitStack() as stack:
                 session = session or await stack.enter_async_context(new_session())
-                sent = session.post(
-                    f"{self.url}/{path}",
+                sent = session.request(
+                    method,
+                    url,
                     data=content,
                     headers=headers,
                     timeout=timeout,
                     proxy=self.proxy,
                     allow_redirects=False,
+                    skip_auto_headers=["content-type"],
                 )
-                response = await stack.enter_async_context(sent)
-                if 300 <= response.status < 400:
-                    raise UpstreamError(502, "The upstream redirects. Check generator.base_url.")
-                yield response
+                yield await stack.enter_async_context(sent)
         except aiohttp.SocketTimeoutError as error:
             said = f"The upstream was silent for {seconds:g} s (generator.request_seconds)."
             raise UpstreamError(504, said) from error

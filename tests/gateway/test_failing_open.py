@@ -27,11 +27,12 @@ def test_a_value_that_raises_gives_the_draft_with_the_cause(client, server):
     with warnings_said() as said:
         reply = client.post(CHAT, json=saying("raise"))
     assert text_of(reply) == "raise" and len(server.requests) == 1
-    assert "no such table" in reply.json()["selfcorrect"]["error"]
-    assert any("no such table" in line for line in said)
+    fault_id = reply.json()["selfcorrect"]["error"].split()[-1]
+    assert "no such table" not in reply.text
+    assert any("no such table" in line and fault_id in line for line in said)
     assert metric(client, "failures_total", stage="value", cause="error") == 1
     row = client.post("/v1/correct", json={"prompt": "A pet.", "draft": "raise"}).json()
-    assert row["value"] is None and "no such table" in row["error"]
+    assert row["value"] is None and row["error"].startswith("value: it failed")
 
 
 def test_a_value_that_keeps_failing_is_still_asked(client, server):
@@ -49,7 +50,7 @@ def test_a_value_that_hangs_holds_up_no_other_request(config, server):
         others = pool.map(lambda n: client.post(CHAT, json=saying(f"cat {n}")), range(16))
         assert {each.headers["x-selfcorrect-outcome"] for each in others} == {"passed"}
         assert not hanging.done()
-        client.portal.call(client.service.drain, 0.5)
+        client.portal.call(client.service.gateway.drain, 0.5)
         assert text_of(hanging.result()) == "hang"
 
 

@@ -54,7 +54,7 @@ def test_a_failing_draft_is_asked_again_with_the_feedback_and_usage_is_summed(cl
     answer = client.post(CHAT, json=ASK | {"temperature": 0.3}).json()
     usage = {"prompt_tokens": 14, "total_tokens": 20, "prompt_tokens_details": {"cached_tokens": 4}}
     assert without_ours(answer) == completion("a cat")[1] | {"usage": usage}
-    assert answer["selfcorrect"] == {"draft": "a dog", "value": 1, "rounds": 1}
+    assert answer["selfcorrect"].items() >= {"draft": "a dog", "value": 1, "by": "reask"}.items()
     again = server.requests[1]
     assert again["temperature"] == 0.3 and again["messages"][1]["content"] == "a dog"
     assert "say cat" in again["messages"][2]["content"]

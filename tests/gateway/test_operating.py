@@ -35,13 +35,14 @@ def test_shadow_mode_returns_the_draft_and_logs_the_correction(config, server, t
 def test_the_log_is_redacted_survives_a_kill_and_is_read_by_training(config, server, tmp_path):
     server.script = in_turn(completion("Ada's dog"), completion("Ada's cat"))
     log = tmp_path / "log"
-    with serving(config, "--log", log, "--redact", "checks.py:redact") as process:
+    flags = ["--log", log, "--redact", "checks.py:redact", "--log-field", "team"]
+    with serving(config, *flags) as process:
         reply = httpx.post(process.url + CHAT, json=ASK | {"team": "red", "api_key": "hunter2"})
         verdict = {"id": reply.headers["x-selfcorrect-id"], "verdict": "accept"}
         assert httpx.post(f"{process.url}/v1/verdicts", json=verdict).status_code == 202
         assert httpx.post(f"{process.url}/v1/verdicts", json={"id": 1}).status_code == 422
-        wait_for(lambda: logged(log) and logged(log / "verdicts"))
     (row,) = logged(log)
+    assert len(logged(log / "verdicts")) == 1
     assert reply.json()["choices"][0]["message"]["content"] == "Ada's cat"
     assert row.pop("selfcorrect")["text"] == "NAME's cat"
     assert row == {"id": verdict["id"], "prompt": "Name a pet.", "team": "red"} | {
@@ -73,7 +74,7 @@ def test_metrics_and_readiness(client, server):
     assert metric(client, "upstream_requests_total", purpose="retry") == 1
     assert metric(client, "retry_tokens_total") == 10
     assert client.get("/ready").json() == {"status": "ready", "iteration": None, "shadow": False}
-    client.portal.call(client.service.drain, 10)
+    client.portal.call(client.service.gateway.drain, 10)
     assert (client.get("/ready").status_code, client.get("/health").status_code) == (503, 200)
 
 

@@ -49,7 +49,8 @@ def test_the_official_client_needs_only_a_base_url(url):
     valued = chat.create(
         model="any", messages=MESSAGES[1:], extra_body={"concepts": ["cat", "dog"]}
     )
-    assert valued.selfcorrect == {"draft": "cat", "value": 1, "rounds": 1}
+    repaired = {"passed": True, "by": "correct", "declined": None, "suggestion": None}
+    assert valued.selfcorrect == {"draft": "cat", "value": 1, "rounds": 1} | repaired
     chunks = [
         chunk.choices[0] for chunk in chat.create(model="any", messages=MESSAGES[1:], stream=True)
     ]

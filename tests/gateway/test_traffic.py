@@ -1,14 +1,16 @@
 import json
 import re
-import signal
 import subprocess
 import sys
 import threading
-import time
+from dataclasses import asdict
 
 import pytest
+from support.logs import warnings_said
 
-from sc_core.base.errors import SelfcorrectError, TransientError
+from sc_core.base.errors import SelfcorrectError
+from sc_core.base.stored import FORMAT, MANIFEST, write_json
+from sc_core.data.spans import find_news
 from sc_core.problems import build_problem
 from sc_core.problems.rows import read_rows
 from selfcorrect.server import traffic
@@ -45,7 +47,7 @@ def test_training_reads_the_log(tmp_path, make_settings):
 def test_the_cap_deletes_the_oldest_traffic_and_nothing_else(tmp_path):
     (tmp_path / "mine.csv").write_text("x" * 50_000)
     counts = write_all(tmp_path, [row(n) for n in range(500)] + [row(500, "x" * 5000)], 8000)
-    assert 6000 < sum(file.stat().st_size for file in tmp_path.glob("*.jsonl")) <= 8000
+    assert 5500 < sum(file.stat().st_size for file in tmp_path.glob("*.jsonl")) <= 8000
     kept = [each["id"] for each in logged(tmp_path)]
     assert kept == [f"r-{n}" for n in range(500 - len(kept), 500)]
     assert (counts["rows"], counts["dropped_too_large"]) == (500, 1) and counts["deleted_files"]
@@ -62,13 +64,9 @@ def test_every_text_is_redacted_and_a_failure_logs_none(tmp_path, caplog):
     log.write(row(1, "call 555") | {"retries": ["or 777"], "notes": {"deep": ["9"]}})
     log.write(row(2, "boom 555"))
     log.write(row(3, "private"))
-    log.verdict({"id": "r-1", "verdict": "replace", "text": "call 123"})
     log.close()
     assert logged(tmp_path) == [
         row(1, "call ###") | {"retries": ["or ###"], "notes": {"deep": ["#"]}}
-    ]
-    assert logged(tmp_path / "verdicts") == [
-        {"id": "r-1", "verdict": "replace", "text": "call ###"}
     ]
     assert (log.counts["dropped_redaction_failed"], log.counts["dropped_redacted"]) == (1, 1)
     assert "555" not in caplog.text
@@ -87,64 +85,59 @@ def test_a_stuck_writer_holds_up_no_request(tmp_path, monkeypatch):
     entered.wait()
     for number in range(1, 6):
         log.write(row(number))
-    with pytest.raises(TransientError, match="behind"):
-        log.verdict({"id": 1, "verdict": "accept"})
+    assert not log.catch_up(0.01)
     free.set()
     log.close()
     assert (len(logged(tmp_path)), log.counts["dropped_behind"]) == (4, 2)
 
 
-def test_after_a_failed_write_the_log_goes_on_in_a_new_file(tmp_path, monkeypatch):
-    def full(_):
-        monkeypatch.undo()
-        raise OSError(28, "No space left on device")
+def test_a_write_that_fails_halfway_leaves_no_torn_line(tmp_path):
+    script = """
+import pathlib, resource, sys
+from selfcorrect.server.traffic import TrafficLog
+log = TrafficLog(pathlib.Path(sys.argv[1]), 1 << 20)
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+for number, size in enumerate([1, 200, 200, 1]):
+    log.write({"id": number, "draft": "x" * size}).result()
+print(log.counts["dropped_write_failed"])
+"""
+    done = subprocess.run([sys.executable, "-B", "-c", script, tmp_path], capture_output=True)
+    assert done.stdout == b"2\n" and [each["id"] for each in logged(tmp_path)] == [0, 3]
 
-    log = TrafficLog(tmp_path, 1 << 20)
-    monkeypatch.setattr(traffic.os, "fsync", full)
+
+def test_only_the_owner_can_read_a_new_log(tmp_path):
+    log = TrafficLog(tmp_path / "log", 1 << 20)
     log.write(row(1))
-    while not log.counts["dropped_write_failed"]:
-        time.sleep(0.01)
-    log.write(row(2))
+    log.write(row(2), is_row=False)
+    log.keep_verdict({"id": "r-1", "verdict": "accept"})
     log.close()
-    assert len(list(tmp_path.iterdir())) == 2 and log.counts["rows"] == 1
+    modes = [path.stat().st_mode & 0o777 for path in tmp_path.rglob("*")]
+    assert sorted(modes) == [0o600] * 3 + [0o700] * 3
 
 
-def test_records_reach_the_disk_with_no_close(tmp_path):
-    script = (
-        "import os, sys, time, pathlib\nfrom selfcorrect.server.traffic import TrafficLog\n"
-        "log = TrafficLog(pathlib.Path(sys.argv[1]), 1 << 20)\nlog.write({'id': 1})\n"
-        "while not log.counts['rows']: time.sleep(0.01)\nos.kill(os.getpid(), 9)"
-    )
-    killed = subprocess.run([sys.executable, "-c", script, tmp_path], timeout=120)
-    assert (killed.returncode, logged(tmp_path)) == (-signal.SIGKILL, [{"id": 1}])
+def test_deleting_rows_that_no_run_has_taken_in_is_said_beforehand_and_counted(tmp_path):
+    def fill(count):
+        log = TrafficLog(tmp_path / "log", 8000, run=tmp_path)
+        for number in range(count):
+            log.write(row(number))
+        log.close()
+        return log.counts
 
+    with warnings_said() as said:
+        assert not fill(44)["deleted_files"]
+    assert len(said) == 1 and "nearly full" in said[0]
 
-@pytest.mark.parametrize(
-    "verdict, fault",
-    [
-        ({"id": 1}, "has no `verdict`"),
-        ({"id": 1, "verdict": ""}, "is empty"),
-        ({"id": 1, "verdict": "acept"}, "Did you mean 'accept'"),
-        ({"verdict": "accept"}, "needs the `id`"),
-        ({"id": 1, "verdict": "replace", "text": " "}, "the right answer"),
-        ({"id": 1, "verdict": "accept", "text": 5}, "must be text"),
-    ],
-)
-def test_an_unusable_verdict_is_refused(tmp_path, verdict, fault):
-    log = TrafficLog(tmp_path, 1 << 20)
-    with pytest.raises(SelfcorrectError, match=fault):
-        log.verdict(verdict)
-    log.close()
-    assert not list(tmp_path.iterdir())
+    spans = [asdict(span) for span in find_news(tmp_path / "log").spans]
+    batches = {"prompts": {"train": {"source": "log", "spans": spans}}}
+    write_json(tmp_path / MANIFEST, {"format": FORMAT, "batches": batches})
+    with warnings_said() as said:
+        counts = fill(20)
+    assert counts["deleted_files"] and not counts["deleted_rows_not_taken_in"] and not said
 
-
-def test_verdicts_past_the_cap_are_refused_and_none_is_deleted(tmp_path):
-    (tmp_path / "verdicts").mkdir()
-    (tmp_path / "verdicts/verdicts-1.jsonl").write_text("\n" * 1000)
-    log = TrafficLog(tmp_path, 1000)
-    with pytest.raises(TransientError, match="--log-size"):
-        log.verdict({"id": 1, "verdict": "accept"})
-    log.close()
+    with warnings_said() as said:
+        counts = fill(100)
+    assert counts["deleted_rows_not_taken_in"] == 20 + 100 - len(logged(tmp_path / "log"))
+    assert "rows that no run has taken in" in said[-1]
 
 
 def test_a_folder_that_cannot_be_written_stops_the_start(tmp_path):

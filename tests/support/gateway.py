@@ -10,6 +10,7 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from selfcorrect.server.app import app_for
+from selfcorrect.server.gateway import Gateway
 from selfcorrect.server.options import Options
 from selfcorrect.server.reloading import Source
 from selfcorrect.server.service import Service
@@ -46,9 +47,10 @@ def configure(folder, upstream):
 @contextlib.contextmanager
 def gateway(config, *overrides, run=None, traffic=None, **options):
     options = Options(**options)
-    service = Service(Source(config, run, overrides, options).first(), options, traffic)
-    with TestClient(app_for(service)) as client:
-        client.service = service
+    source = Source(config, run, overrides, options)
+    service = Service(Gateway(options), source.first(), options, traffic)
+    with TestClient(app_for(service.gateway)) as client:
+        client.service, client.source = service, source
         yield client
 
 

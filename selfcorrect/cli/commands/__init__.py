@@ -37,10 +37,15 @@ def add_run(parser: ArgumentParser, help: str = "the run's folder") -> None:
     parser.add_argument("run", metavar="DIR", type=whole_path, help=help)
 
 
-def add_corrector(parser: ArgumentParser, help: str = "a run or an exported corrector") -> None:
+def add_corrector(
+    parser: ArgumentParser, help: str = "a run or an exported corrector", is_optional: bool = False
+) -> None:
     """For `locate(arguments.run, arguments.overrides, arguments.trust_remote_code)`."""
     places = "an export may be at s3://bucket/folder or hf://owner/name[@revision]"
-    parser.add_argument("run", metavar="DIR", type=path_or_url, help=f"{help}; {places}")
+    count = "?" if is_optional else None
+    parser.add_argument(
+        "run", nargs=count, metavar="DIR", type=path_or_url, help=f"{help}; {places}"
+    )
     parser.add_argument(
         "--trust-remote-code",
         action="store_true",
