@@ -134,3 +134,13 @@ def test_of_a_folder_only_the_rows_are_fetched_and_of_an_export_everything(s3):
 def test_a_missing_bucket_is_named(s3, key):
     with pytest.raises(SelfcorrectError, match="no such bucket"):
         refresh_copy(f"s3://absent{key}")
+
+
+def test_a_real_server_takes_a_state_and_a_file_in_several_parts(s3, tmp_path):
+    url, part_bytes = f"{s3.bucket()}/mirror", 5 << 20
+    (large := tmp_path / "large").write_bytes(b"a" * (3 * part_bytes))
+    with connected(url) as (files, root):
+        Store(url, files, root).commit(Snapshot("run", ()))
+        files.put_file(str(large), f"{root}-large", chunksize=part_bytes)
+        assert Store(url, files, root).number == 1
+    assert s3.files.cat_file(f"{url}-large") == large.read_bytes()
