@@ -21,10 +21,11 @@ class Label:
     #: The text as it should have been.
     rewrite: str | None = None
     #: For a text from the gateway's log, which no case holds: the checkpoint that was served, the
-    #: step that wrote the text, and the feedback that this step was given.
+    #: step that wrote the text, the feedback that this step was given, and a digest of the prompt.
     iteration: int | None = None
     step: str | None = None
     feedback: str | None = None
+    asks: str | None = None
 
     def as_verdicts(self) -> list[Verdict]:
         verdicts = [Verdict(self.id, "accept" if self.right else "reject", self.text)]
@@ -74,8 +75,9 @@ def observe(
     for label in labels:
         is_own = label.step == RULES or label.iteration == iteration
         if label.step in GUESSING and is_own and (label.id, label.text) not in held:
-            number = prompts.setdefault(label.id, len(prompts))
+            number = prompts.setdefault(label.asks or label.id, len(prompts))
             kind = kind_of(label.feedback, words)
-            served.append((Observation(label.step, kind, number, label.right), None))
+            observation = Observation(label.step, kind, number, label.right, is_from_traffic=True)
+            served.append((observation, None))
     every = judged + served + others
     return Evidence(words, [each for each, _ in every]), [case for _, case in every]

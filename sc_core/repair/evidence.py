@@ -41,6 +41,8 @@ class Observation:
     is_automatic: bool = False
     #: Whether a rule repairs this draft too. If that is delivered, the corrector never sees it.
     has_rule: bool = False
+    #: Whether it is from the gateway's log, which gives more cases for as long as one likes.
+    is_from_traffic: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,15 @@ class Finding:
     @property
     def unlabelled(self) -> int:
         return len(self.places) - self.right - self.wrong
+
+    @property
+    def can_be_switched_on(self) -> bool:
+        """Whether it is off, and labels on the repairs at hand could change that."""
+        return bool(self.needed and self.needed <= self.unlabelled)
+
+    def meets(self, min_right: float) -> bool:
+        """Whether the labels so far do, however few they are."""
+        return self.right >= min_right * (self.right + self.wrong)
 
 
 @dataclass(frozen=True)
@@ -123,7 +134,9 @@ class Evidence:
         counted = [self.observations[place] for place in places]
         labels = [each.right for each in counted]
         automatic = sum(each.is_automatic for each in counted)
-        risk = risk_of_a_look(automatic, len(labels), min_right, risk)
+        is_open_ended = any(each.is_from_traffic for each in counted)
+        last_look = max(len(labels), MOST_NEEDED) if is_open_ended else len(labels)
+        risk = risk_of_a_look(automatic, last_look, min_right, risk)
         needed = _labels_needed(labels, min_right, risk)
         kinds = {each.kind for each in counted}
         if name == RARER_KINDS:

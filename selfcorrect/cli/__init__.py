@@ -17,7 +17,7 @@ from selfcorrect.report.terminal import printable
 COMMANDS = (
     "demo", "init", "check", "train", "evaluate", "correct", "score", "fork",
     "status", "sql", "audit", "report", "export", "serve", "deploy", "data",
-    "compare", "rollback", "experiment", "classifier",
+    "review", "compare", "rollback", "experiment", "classifier",
 )  # fmt: skip
 
 

@@ -1,0 +1,71 @@
+"""What a gateway changed or suggested on one day, from its log."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+from sc_core.base.errors import SelfcorrectError
+from sc_core.data.records import prompt_text
+from sc_core.data.sources import read_lines, source_files
+from sc_core.repair.policy import EXACT
+from selfcorrect.review.items import Item
+
+NOTES = "selfcorrect"
+#: A line's notes on a change, and on a suggestion: the text, its step and that step's feedback.
+CHANGE = ("text", "by", "origin_feedback")
+SUGGESTION = ("suggestion", "suggested_by", "suggestion_feedback")
+
+
+@dataclass(frozen=True)
+class Changes:
+    items: list[Item]
+    summary: str
+
+
+def read_changes(folder: Path, day: date | None = None) -> Changes:
+    """`day` is by this machine's clock. With none, it is the latest that has a change."""
+    if not folder.exists():
+        raise SelfcorrectError(f"--log: {folder} does not exist. Name the folder of `serve --log`.")
+    by_day: dict[date, list[tuple[Item, bool]]] = {}
+    lines = unreadable = 0
+    # Changes that make no training row, such as those to a cut-off chat, are in a folder apart.
+    for file in [*source_files(folder), *sorted(folder.glob("other/*.jsonl"))]:
+        read = read_lines(file)
+        unreadable += len(read.faults) + read.torn
+        for _, fields in read.records:
+            try:
+                when = datetime.fromisoformat(fields[NOTES]["time"]).astimezone().date()
+                found = list(_items(fields))
+            except (KeyError, TypeError, ValueError):
+                unreadable += 1
+                continue
+            lines += 1
+            if found:
+                by_day.setdefault(when, []).extend(found)
+    if not lines:
+        raise SelfcorrectError(
+            f"--log: {folder} holds no line of a gateway's log. Name the folder of `serve --log`."
+        )
+    day = day or max(by_day, default=date.today())
+    found = by_day.get(day, [])
+    suggested = sum(is_suggestion for _, is_suggestion in found)
+    summary = f"On {day} the gateway changed {len(found) - suggested} answers"
+    summary += f" and held back {suggested} repairs."
+    if unreadable:
+        summary += f" {unreadable} lines of its log could not be read."
+    # At random, so that stopping early biases nothing. Exact repairs need no label, and come last.
+    items = sorted((item for item, _ in found), key=lambda item: (item.step == EXACT, item.key))
+    return Changes(items, summary)
+
+
+def _items(fields: dict[str, Any]) -> Iterator[tuple[Item, bool]]:
+    """Each with whether it was only suggested."""
+    notes, draft = fields[NOTES], fields["draft"]
+    for names in (CHANGE, SUGGESTION):
+        text, step, feedback = (notes.get(name) for name in names)
+        if isinstance(text, str) and isinstance(draft, str) and text != draft:
+            prompt = prompt_text(fields.get("prompt") or "")
+            item = Item(str(fields["id"]), prompt, draft, feedback, text, notes["iteration"], step)
+            yield item, names is SUGGESTION
