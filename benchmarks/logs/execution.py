@@ -3,6 +3,7 @@
 import re
 import sqlite3
 from collections import Counter
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,10 @@ class Databases:
         return name in self.scripts and self.rows(name, case.hidden["gold"]) is not None
 
     def is_right(self, case: Case, query: str) -> bool:
+        return self.matches(case.row.columns["db_id"], case.hidden["gold"], query)
+
+    def matches(self, name: str, gold: str, query: str) -> bool:
         """For a query that the value `sql` has passed, so that it only reads."""
-        name, gold = case.row.columns["db_id"], case.hidden["gold"]
         found, wanted = self.rows(name, query), self.rows(name, gold)
         ordered = bool(re.search(r"order\s+by", gold, re.I))
         return found is not None and wanted is not None and same_rows(found, wanted, ordered)
@@ -43,6 +46,19 @@ class Databases:
             except sqlite3.Error:
                 self.results[name, query] = None
         return self.results[name, query]
+
+
+@cache
+def _databases_in(folder: str) -> Databases:
+    return Databases(Path(folder))
+
+
+def right(text: str, db_id: str, gold: str, databases: str) -> bool | None:
+    """For `evaluation.right`. None where the database has no contents."""
+    held = _databases_in(databases)
+    if db_id not in held.scripts or held.rows(db_id, gold) is None:
+        return None
+    return held.matches(db_id, gold, text)
 
 
 def same_rows(found: Rows, wanted: Rows, ordered: bool) -> bool:

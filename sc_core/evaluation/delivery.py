@@ -36,6 +36,10 @@ def describe_delivery(
         "drafts": len(every),
         "policy": _tally(results),
         "delivered": _tally(each for each in results if each.by in (EXACT, *GUESSING)),
+        "no_retry_known": sum(
+            not result.answer.passes and RETRY not in case.answers
+            for case, result in zip(every, results, strict=True)
+        ),
         "by_step": {
             step: _tally(each for each in results if each.by == step)
             for step in STEPS
@@ -68,6 +72,8 @@ def describe_evidence(evidence: Evidence, min_right: float) -> list[Metrics]:
     return [
         {name: asdict(each)[name] for name in ("step", "name", "right", "wrong", "needed")}
         | {"unlabelled": each.unlabelled, "is_on": bool(each.delivered)}
+        # More labels are no remedy where those at hand are already under the bar.
+        | {"is_waiting": bool(each.needed) and each.meets(min_right)}
         for each in evidence.findings(min_right)
     ]
 

@@ -90,4 +90,5 @@ class Collector:
             manifest.reads_of(self.plan).update(self.keys.binding_reads(job))
             if is_pending and job.name not in manifest.pending:
                 manifest.pending.append(job.name)
-        self.run.adopt(unit, product, pooled=not self.is_variant)
+        # A corrector names its own files, and one may be named like a table of the pool.
+        self.run.adopt(unit, product, pooled=not self.is_variant and stage not in MODEL_STAGES)

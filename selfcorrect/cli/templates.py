@@ -93,7 +93,7 @@ OFFERED_FOR_LOGS: dict[str, Any] = {
     **dict.fromkeys(["corrector.model", "loop.spoiled", "loop.iterations", "loop.steps"]),
     **dict.fromkeys(["inference.rounds", "inference.checks", "inference.fluency_model"]),
     **dict.fromkeys(["inference.max_dropped", "inference.max_added"]),
-    "inference.min_confidence": 0.02,
+    "inference.min_right": 0.8,
 }
 
 

@@ -50,7 +50,7 @@ def evidence_tables(findings: list[Metrics]) -> list[Table]:
 def _progress(finding: Metrics) -> str:
     if finding["is_on"]:
         return "yes"
-    if not finding["needed"]:
+    if not finding["is_waiting"]:
         return "no"
     return f"not yet: {finding['needed']} more labels, if all are right"
 
@@ -107,6 +107,8 @@ def delivery_notes(delivery: Metrics, run: Path | None = None) -> list[str]:
         f" are repaired with no retry: {local['right']} right, {local['wrong']} wrong and "
         f"{local['unlabelled']} with no label."
     ]
+    if unknown := delivery["no_retry_known"]:
+        lines.append(f"No retry is known for {unknown} of the others, so they count as failing.")
     if delivery["split"] != "test":
         lines.append("These drafts are the evidence too, so only the test split is a fair measure.")
     if delivery["why_unjudged"]:
@@ -119,9 +121,7 @@ def delivery_notes(delivery: Metrics, run: Path | None = None) -> list[str]:
 
 def advice_on_labels(findings: list[Metrics], min_right: float, run: Path | None) -> list[str]:
     """What it would take to switch on the kind that is nearest to it."""
-    waiting = [each for each in findings if not each["is_on"] and each["needed"]]
-    # More labels are no remedy where those at hand are already under the bar.
-    hopeful = [e for e in waiting if e["right"] >= min_right * (e["right"] + e["wrong"])]
+    hopeful = [each for each in findings if each["is_waiting"]]
     if not hopeful:
         return []
     nearest = min(hopeful, key=lambda each: (each["needed"] > each["unlabelled"], each["needed"]))
