@@ -8,6 +8,7 @@ from sc_core.evaluation import warnings
 from sc_core.problems.survey import fails
 from sc_storage.pool.records import read_hypotheses
 from sc_storage.pool.tables import read_prompts
+from sc_tasks.evaluate.cases import run_evidence
 from sc_tasks.evaluate.figures import Figures
 from sc_tasks.initialize import Prompts
 from sc_tasks.runtime import loaded, reads
@@ -39,7 +40,9 @@ def warn_of_validation(execution: Execution, iteration: int, figures: Figures) -
             )
         )
     # Until labels let a corrector deliver, its promotions say nothing of how it learns.
-    leads = (decision.difference for decision in manifest.promotions.decisions if decision.against)
+    needs_no_labels = not run_evidence(execution).min_right
+    decisions = manifest.promotions.decisions
+    leads = (each.difference for each in decisions if each.against or needs_no_labels)
     _say(warnings.stalled([lead for lead in leads if lead is not None]))
 
 

@@ -17,7 +17,7 @@ def read_stored(folder: Path, name: str) -> dict[str, Any]:
     try:
         stored = json.loads(path.read_bytes())
         version = int(stored["format"])
-        if version < FORMAT:
+        if version < 3:
             drop_old_defaults(stored)
     except (FileNotFoundError, NotADirectoryError):
         raise SelfcorrectError(

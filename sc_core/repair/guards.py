@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 REASONS = {
     "none": "no edit made it pass",
     "unproven": "labels have not yet shown such a repair to be right",
+    "unpromoted": "the corrector is not promoted, so it only suggests",
     "drops": "the repair would drop too much",
     "adds": "the repair would add too much",
     "garbles": "the repair would read badly",

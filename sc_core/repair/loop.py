@@ -102,8 +102,9 @@ def _deliver_or_suggest(step: Step, trajectory: Trajectory, rounds_before: int) 
 def _why_declined(trajectory: Trajectory, policy: Policy) -> str | None:
     if trajectory.answer is not trajectory.draft:
         return None
-    if trajectory.suggestion:
-        return "unproven"
+    if held := trajectory.suggestion:
+        is_proven = policy.trust.without(None).allows(held.step, held.origin.score.feedback)
+        return "unpromoted" if is_proven else "unproven"
     objections = +trajectory.objections
     commonest = max(objections, key=objections.__getitem__, default=None)
     if not policy.steered:

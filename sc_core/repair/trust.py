@@ -48,7 +48,7 @@ class Trust:
             return False
         return self.kinds is None or (step, kind_of(feedback, self.words)) in self.kinds
 
-    def without(self, step: str) -> "Trust":
+    def without(self, step: str | None) -> "Trust":
         return replace(self, barred=step)
 
     def to_json(self) -> dict[str, Any] | None:

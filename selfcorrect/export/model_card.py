@@ -4,13 +4,16 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from sc_core.evaluation.delivery import describe_evidence
 from sc_core.generators import generator_kind
 from sc_core.provenance.bundle import read_settings
+from sc_core.repair.evidence import Evidence
 from sc_core.settings.sections import EDIT_DEFAULTS, Settings
 from sc_core.values import value_parts
 from sc_storage.pool.manifest import Manifest
 from selfcorrect.api.loaded import LoadedCorrector
 from selfcorrect.report import results
+from selfcorrect.report.delivery import evidence_tables
 
 CARD = """---
 library_name: {library}
@@ -26,13 +29,17 @@ It repairs drafts to raise this value: `{value}`.
 import selfcorrect
 
 result = selfcorrect.load("path/to/this/folder").correct(prompt, {draft}, **columns)
-print(result.text, result.value{declined})
+print(result.text, result.passed, result.by, result.declined)
 ```
+
+## What it delivers
+
+{delivers}
 
 ## Figures
 
-Iteration {iteration}, the one that the run served, on {scope},
-with up to {rounds} rounds.
+Iteration {iteration} on {scope}, with up to {rounds} rounds.
+These are the corrector's own figures, as if all its repairs were delivered.
 
 {tables}
 
@@ -78,7 +85,7 @@ def model_card(run: Path, manifest: Manifest, loaded: LoadedCorrector) -> str:
     return CARD.format(
         library="selfcorrect" if is_patch else "transformers",
         draft="draft=None" if generator_kind(settings) not in (None, "recorded") else "draft",
-        declined=", result.declined" * settings.inference.guards,
+        delivers=_delivers(loaded),
         generator=_generator(settings),
         kind=_public(settings.corrector.kind),
         start=_start(settings),
@@ -102,6 +109,23 @@ def model_card(run: Path, manifest: Manifest, loaded: LoadedCorrector) -> str:
         memory="" if is_patch else f"- {MEMORY}\n",
         steering=_steering(loaded),
         lengths=loaded.corrector.limits(),
+    )
+
+
+def _delivers(loaded: LoadedCorrector) -> str:
+    bundle, min_right = loaded.bundle, loaded.min_right
+    if not bundle.promoted:
+        said = "The corrector was not promoted, so each of its repairs is only a `suggestion`."
+    elif min_right:
+        said = (
+            "A repair is delivered only for the kinds of fault on which labels show it right "
+            f"{min_right:.0%} of the time. Any other is a `suggestion`."
+        )
+    else:
+        said = "Every repair is delivered, as `inference.min_right` is 0."
+    findings = describe_evidence(Evidence.from_json(bundle.evidence), min_right)
+    return "\n\n".join(
+        [said, *(_markdown(head, rows) for _, head, rows in evidence_tables(findings))]
     )
 
 

@@ -136,8 +136,8 @@ def advice_on_labels(findings: list[Metrics], min_right: float, run: Path | None
         )
     if nearest["needed"] > nearest["unlabelled"]:
         lines.append(
-            f"Only {nearest['unlabelled']} held-out repairs of that kind lack a label, so log "
-            "more failing drafts and train another iteration."
+            f"The run holds {nearest['unlabelled'] or 'no'} unlabelled repairs of that kind, so "
+            "log more failing drafts and train another iteration."
         )
     return lines
 

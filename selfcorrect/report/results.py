@@ -166,8 +166,8 @@ def _rightness(repairs: Figures) -> list[str]:
             f"{chrf['drafts']:.2f}. It rose for {chrf['rose']} and fell for {chrf['fell']}."
         ]
     return [
-        "Whether the repairs are right is unmeasured: a text can pass and be wrong. Read some, "
-        "and set evaluation.right or give rows `references`."
+        "This table does not say whether the repairs are right: a text can pass and be wrong. "
+        "Label some with `selfcorrect review`, or set evaluation.right."
     ]
 
 
@@ -279,10 +279,11 @@ def print_history(history: list[Figures], run: Path) -> None:
         print(f"Kept: iteration {manifest.served}.")
     else:
         print(f"No iteration is promoted. Iteration {manifest.best} gives suggestions.")
+    best = next((each for each in history if each["iteration"] == manifest.best), None)
     if delivery := RunEvidence(run, manifest).delivery(manifest.best, "validation"):
-        print()
+        print(printable("\n".join([*(caveats(best) if best else ()), ""])))
         print_delivery(delivery, run, with_examples=False)
-    elif best := next((each for each in history if each["iteration"] == manifest.best), None):
+    elif best:
         if (best.get("repairs") or {}).get("failing"):
             print_table(*repair_table(best))
         _print_notes(best)

@@ -25,9 +25,8 @@ def test_it_shows_held_out_failures_of_the_log_before_and_after(demo):
     query = "SELECT draft, text FROM outputs WHERE split = 'test' AND system = 'corrector'"
     repairs = cli("sql", run, f"{query} AND value > draft_value", "--format", "json").json()
     assert repairs and {own["draft"] for own in repairs} <= {row["draft"] for row in LOG}
-    for shown in ("  feedback  no such column", "  repair    SELECT", "wrong but passing"):
+    for shown in ("  feedback  no such column", "  repair    SELECT", "held back (corrector)"):
         assert shown in said
-    assert "Passing drafts changed: 0 of" in said
 
 
 def test_the_other_demo_does_not_take_its_folder(demo):

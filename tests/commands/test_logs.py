@@ -30,7 +30,7 @@ def logged(tmp_path_factory, tiny, prefect):
 
 
 def test_training_prints_the_repairs(logged):
-    for said in ("recorded retries", "Passing drafts changed: 0 of", "right is unmeasured"):
+    for said in ("the retry alone", "What your application gets", "selfcorrect review"):
         assert said in logged.trained
 
 
@@ -56,27 +56,32 @@ def test_the_reasons_add_up_to_the_drafts_declined(logged, tmp_path):
 def test_a_measure_of_rightness_can_be_added_without_training_again(logged, tmp_path):
     def trained():
         units = json.loads((run / "manifest.json").read_text())["units"]
-        return {name: unit["key"] for name, unit in units.items() if "figures" not in name}
+        return {name: unit["key"] for name, unit in units.items() if unit["stage"] != "evaluate"}
 
     run = shutil.copytree(logged.run, tmp_path / "run")
     before = trained()
     said = logged.train("evaluation.right=gold.py:right", run=run).out
-    assert "wrong but passing" in said and "unmeasured" not in said and trained() == before
+    assert "and 0 with no label" in said and trained() == before
     assert "gold.py" in logged.train("evaluation.right=no_gold.py:right", run=run, fails=True).err
 
 
 def test_correct_says_which_drafts_it_declined_and_counts_them(logged, tmp_path):
     file = write_rows(tmp_path / "rows.jsonl", [GOOD, MENDABLE, HOPELESS])
-    result = cli("correct", logged.run, file)
+    result = cli("correct", logged.run, file, "--set=inference.min_right=0")
     good, mended, hopeless = result.lines()
-    assert "declined" not in good | mended and (good["text"], mended["value"]) == (GOOD["draft"], 1)
+    assert not (good["declined"] or mended["declined"]) and (good["text"], mended["value"]) == (
+        GOOD["draft"],
+        1,
+    )
     assert (hopeless["text"], hopeless["declined"]) == (HOPELESS["draft"], "no edit made it pass")
     assert "Of 3 drafts, 2 failed: 1 repaired, 1 declined." in result.err
     assert "1: no edit made it pass" in result.err
 
 
 def test_the_server_repairs_a_chats_last_turn_and_counts_what_it_declines(logged):
-    client = TestClient(create_app(selfcorrect.load(logged.run), "key", 4, 4))
+    client = TestClient(
+        create_app(selfcorrect.load(logged.run, {"inference.min_right": 0}), "key", 4, 4)
+    )
 
     def chat(row, turns=2):
         said = [("user", row["prompt"]), ("assistant", row["draft"])][:turns]

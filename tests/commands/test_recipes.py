@@ -101,13 +101,15 @@ def demo(project, finished, monkeypatch):
 
 
 def test_operating(demo):
-    lines = commands("growing.md", {"DIR": demo}) + commands("operating.md", {"DIR": demo})
-    offline = (words for words in lines if "deploy" not in words and "runs/live" not in str(words))
+    pages = ("growing.md", "trust.md", "operating.md")
+    lines = [words for page in pages for words in commands(page, {"DIR": demo})]
+    online = ("deploy", "runs/live", "review")
+    offline = (words for words in lines if not any(each in str(words[1:]) for each in online))
     ours = [words[1:] for words in offline if words[0] == "selfcorrect"]
     printed = {words[0]: cli(*words) for words in ours}
     assert "2 of 2" in printed["status"].out and (demo / "report.html").exists()
     assert "reused from cache" in printed["fork"].err
-    assert "value_version" in printed["sql"].out and "to iteration 1" in printed["rollback"].out
+    assert "value_version" in printed["sql"].out and "is lifted" in printed["rollback"].out
     assert cli("status", "runs/uniform", "--json").json()["finished"] == 2
 
 

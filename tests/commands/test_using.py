@@ -26,10 +26,11 @@ def test_correct_gives_one_line_per_row_in_order(finished, tmp_path):
     lines = spawn(
         "correct", finished.run, "-", input=write_rows(tmp_path / "a", ROWS).read_text()
     ).lines()
+    same = {"passed": True, "declined": None, "suggestion": None, "value": 1}
     assert lines == [
-        {"id": "a", "draft": "cat dog", "text": "cat dog", "value": 1, "rounds": 0},
-        {"id": "a", "draft": "", "text": "cat dog ", "value": 1, "rounds": 2},
-        {"id": 3, "draft": "sun", "text": "hat sun", "value": 1, "rounds": 1},
+        {"id": "a", "draft": "cat dog", "text": "cat dog", "by": None, "rounds": 0} | same,
+        {"id": "a", "draft": "", "text": "cat dog ", "by": "correct", "rounds": 2} | same,
+        {"id": 3, "draft": "sun", "text": "hat sun", "by": "correct", "rounds": 1} | same,
     ]
     corrector = selfcorrect.load(finished.run)
     assert [result.as_row() for result in corrector.correct_batch(ROWS)] == lines

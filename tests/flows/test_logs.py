@@ -102,9 +102,10 @@ def test_export_load_correct_and_serve_give_the_trained_correctors_text(patched,
     export = export.rename(tmp_path / "moved")
     file = write_rows(tmp_path / "rows.jsonl", rows)
     for folder in (patched.run, export):
-        loaded = selfcorrect.load(folder)
+        loaded = selfcorrect.load(folder, {"inference.min_right": 0})
         assert [each.text for each in loaded.correct_batch(rows)] == texts
-        assert [line["text"] for line in cli("correct", folder, file).lines()] == texts
+        lines = cli("correct", folder, file).lines()
+        assert [line["suggestion"] or line["text"] for line in lines] == texts
     assert loaded.settings.path(loaded.settings.corrector.model).is_relative_to(export)
     with TestClient(create_app(loaded, None, 8, 8)) as client:
         assert [client.post("/v1/correct", json=row).json()["text"] for row in rows] == texts

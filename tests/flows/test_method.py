@@ -211,4 +211,5 @@ def test_a_gold_answer_steers_only_what_is_labelled_oracle(project):
     evaluated = project.sql(
         "SELECT text FROM outputs WHERE split = 'test' AND system = 'corrector' ORDER BY prompt_id"
     )
-    assert [row["text"] for row in evaluated] == [row["text"] for row in corrected]
+    assert [row["text"] for row in evaluated] == [row["suggestion"] for row in corrected]
+    assert "not promoted" in corrected[0]["declined"], "it gains nothing on the value"

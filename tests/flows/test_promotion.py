@@ -12,17 +12,22 @@ from sc_core.evaluation.paired import differences
 from sc_storage.pool.manifest import Manifest
 from sc_storage.pool.promotions import Decision, Promotions
 from sc_storage.run.locks import writer_lock
-from sc_storage.run.serving import record_decision
+from sc_storage.run.serving import decide
 
-#: Iteration 1 adds nothing, 2 mends, 3 spoils what it is given, and 4 mends again.
+#: Iteration 1 adds nothing, 2 adds one word, 3 spoils what it is given, and 4 and 5 mend all.
 MOODY = """
 from plugins import *
+from selfcorrect import Completion
 class Moody(Adder):
     def correct(self, requests, decoding):
         iteration = len(self.learned) // 6
-        if iteration in (2, 4):
-            return super().correct(requests, decoding)
-        return [selfcorrect.Completion(r.text if iteration == 1 else "no") for r in requests]
+        if iteration == 3:
+            return [selfcorrect.Completion("no") for _ in requests]
+        texts = super().correct(requests, decoding)
+        return [
+            text if iteration > 3 or len(r.text.split()) < iteration else Completion(r.text)
+            for r, text in zip(requests, texts)
+        ]
 """
 
 
@@ -44,16 +49,18 @@ def served(run):
     return selfcorrect.load(run).bundle.iteration
 
 
-def test_a_worse_checkpoint_is_held_back_and_an_equal_one_is_promoted(run):
+def test_only_a_checkpoint_that_gains_is_promoted_the_first_included(run):
+    cli("train", run.parent / "settings.toml", "--run", run, "--set=loop.iterations=5")
     decisions = Manifest.read(run).promotions.decisions
     assert [(d.outcome, d.iteration, d.against) for d in decisions] == [
-        ("promoted", 1, None),
-        ("promoted", 2, 1),
+        ("held back", 1, None),
+        ("promoted", 2, None),
         ("held back", 3, 2),
         ("promoted", 4, 2),
+        ("held back", 5, 4),
     ]
-    assert [d.difference for d in decisions[1:]] == pytest.approx([2 / 3, -2 / 3, 0])
-    assert {d.rows for d in decisions[1:]} == {4} and served(run) == 4
+    assert [d.difference for d in decisions] == pytest.approx([0, 1 / 3, -1 / 3, 1 / 3, 0])
+    assert {d.rows for d in decisions} == {4} and served(run) == 4
 
 
 def test_an_unscored_text_counts_against_its_side():
@@ -69,8 +76,22 @@ def test_a_rollback_works_during_training_and_training_does_not_undo_it(run):
     assert served(run) == 2
     assert "Tasks done: 0." in cli("train", run.parent / "settings.toml", "--run", run).err
     assert served(run) == cli("sql", run, "FROM run", "--format", "json").json()[0]["best"] == 2
-    refused = cli("rollback", run, fails=True).err
-    assert "iteration 1: its checkpoint was pruned" in refused and served(run) == 2
+
+
+def test_a_rollback_holds_through_another_iteration_until_it_is_lifted(run):
+    cli("rollback", run)
+    said = cli("train", run.parent / "settings.toml", "--run", run, "--set=loop.iterations=5").err
+    assert served(run) == 2 and "--lift" in said
+    assert "serves iteration 5" in cli("rollback", run, "--lift").out and served(run) == 5
+    assert "nothing to lift" in cli("rollback", run, "--lift", fails=True).err
+
+
+def test_the_first_promotion_can_be_undone(run):
+    cli("rollback", run)
+    assert "to no corrector" in cli("rollback", run).out
+    result = selfcorrect.load(run).correct(concepts=["cat", "dog"], draft="cat")
+    assert (result.text, result.passed, result.suggestion) == ("cat", False, "dog cat")
+    assert "no promotion to undo" in cli("rollback", run, fails=True).err
 
 
 def test_a_damaged_checkpoint_is_not_rolled_back_to(run):
@@ -82,9 +103,9 @@ def test_a_damaged_checkpoint_is_not_rolled_back_to(run):
 def test_a_decision_against_what_is_no_longer_served_is_not_recorded(run):
     writer = Manifest.read(run)
     cli("rollback", run)
-    assert not record_decision(run, writer, Decision("promoted", 5, 4, 0.0, 4))
-    assert record_decision(run, writer, Decision("promoted", 5, 2, 0.0, 4))
-    assert Manifest.read(run).best == 2, "iteration 5 is not finished"
+    before = Promotions.read(run)
+    assert not decide(run, writer, selfcorrect.load(run).settings, 4, served=4)
+    assert Promotions.read(run) == before and served(run) == 2
 
 
 def test_a_run_from_before_promotions_can_roll_back_to_what_it_served():
@@ -113,21 +134,28 @@ def test_a_killed_rollback_is_finished_and_not_made_twice(run, file):
 
 
 @pytest.mark.parametrize("file", ["promotions.json", "manifest.json", "corrector.json"])
-def test_a_promotion_stopped_before_any_of_its_writes_is_made_once(trained, monkeypatch, file):
-    replace, waiting = type(trained.run).replace, [None]
+def test_a_promotion_stopped_before_any_of_its_writes_is_made_once(run, monkeypatch, file):
+    def train(fails=False):
+        more = ["--run", run, "--set=loop.iterations=5"]
+        cli("train", run.parent / "settings.toml", *more, fails=fails)
 
     def stop(path, target):
-        is_promoting = file == "promotions.json" or len(Promotions.read(trained.run).decisions) == 3
+        is_promoting = file == "promotions.json" or Promotions.read(run) != before
         if target.name == file and is_promoting and waiting:
             raise KeyboardInterrupt(waiting.pop())
         return replace(path, target)
 
-    monkeypatch.setattr(type(trained.run), "replace", stop)
-    trained.train("loop.iterations=3", fails=True)
-    assert served(trained.run) == 2
-    trained.train("loop.iterations=3")
-    assert [d.iteration for d in Promotions.read(trained.run).decisions] == [1, 2, 3]
-    assert served(trained.run) == 3
+    # With iteration 2 served and no hold, the fifth gains.
+    before = Promotions(Promotions.read(run).decisions[:3])
+    before.write(run)
+    cli("train", run.parent / "settings.toml", "--run", run, "--set=loop.iterations=3")
+    replace, waiting = type(run).replace, [None]
+    monkeypatch.setattr(type(run), "replace", stop)
+    train(fails=True)
+    assert served(run) == 2
+    train()
+    assert [d.iteration for d in Promotions.read(run).decisions] == [1, 2, 3, 5]
+    assert served(run) == 5
 
 
 def test_compare_gives_the_paired_difference_and_what_changed(run):
@@ -140,7 +168,7 @@ def test_compare_gives_the_paired_difference_and_what_changed(run):
         (e["draft"], 3) for e in found["examples"]
     ] and len(found["examples"]) == 3
     shown = cli("compare", f"{run}@2", f"{run}@3").out
-    assert "-0.667" in shown and "behind" in shown and "0 are better in B, and 4 worse" in shown
+    assert "-0.333" in shown and "behind" in shown and "0 are better in B, and 4 worse" in shown
 
 
 def test_compare_pairs_two_runs_on_the_rows_that_both_have(run, finished):

@@ -51,7 +51,7 @@ def test_more_iterations_continue_a_moved_run_and_old_checkpoints_go(trained, tm
     trained.train("loop.iterations=3", run=moved)
     assert (len(trained.events("learn")), trained.events("generate")) == (6, [])
     kept = sorted(path.name for path in (moved / "checkpoints").iterdir())
-    assert kept == ["corrector-002", "corrector-003"], "the served one, and one to roll back to"
+    assert kept == ["corrector-001", "corrector-003"], "the served one, and the latest"
     assert len(list(moved.rglob("learned.json"))) == 4, "each, and its link in the cache"
     assert "Tasks done: 0." in trained.train("loop.iterations=3", run=moved).err
     assert (
@@ -122,7 +122,7 @@ def test_damaged_files_are_named_refused_by_readers_and_rebuilt(trained):
     assert flipped.name in cli("sql", trained.run, "FROM hypotheses", fails=True).err
     (deleted := pool / "pairs/pair-001.parquet").unlink()
     os.truncate(truncated := pool / "hypotheses/score-002-00001.parquet", 100)
-    (checkpoint := trained.run / "checkpoints/corrector-002/learned.json").write_text("[]")
+    (checkpoint := trained.run / "checkpoints/corrector-001/learned.json").write_text("[]")
     assert truncated.name in cli("sql", trained.run, "SELECT 1", fails=True).err
     assert (
         checkpoint.name

@@ -62,7 +62,7 @@ def test_format_1_is_migrated_with_nothing_lost_and_takes_in_new_rows(tmp_path, 
         file.write('{"concepts": ["cow", "w"]}\n')
     cli("train", stored / "settings.toml", "--run", stored / "run", "--set", "loop.iterations=2")
     new = json.loads((stored / "run/manifest.json").read_text())
-    assert (old["format"], new["format"], new["run_id"]) == (1, 2, old["run_id"])
+    assert (old["format"], new["format"], new["run_id"]) == (1, 3, old["run_id"])
     assert before < rows()
     joined = "SELECT id FROM prompts JOIN arrivals USING (prompt_id) WHERE iteration = 2"
     assert cli("sql", stored / "run", joined, "--format", "json").json() == [{"id": "7"}]

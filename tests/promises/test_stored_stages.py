@@ -82,7 +82,10 @@ def test_a_run_and_its_export_correct_as_they_did(stored, run):
     for folder in (run, f"{run}-export"):
         options = ["--set=inference.use_value=false", "--trajectory"]
         result = cli("correct", folder, "drafts.jsonl", *options)
-        assert [{key: line[key] for key in expected[0]} for line in result.lines()] == expected
+        lines = [{key: line[key] for key in expected[0]} for line in result.lines()]
+        for each in (each for line in lines for each in line["trajectory"]):
+            del each["step"]  # It has been added since.
+        assert lines == expected
         assert "edited" not in result.err
 
 

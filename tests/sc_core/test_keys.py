@@ -71,7 +71,7 @@ def test_a_stored_choice_stays_and_a_stored_old_default_goes(tmp_path, make_sett
         "generator.api_key_env": "OPENAI_API_KEY",
         "generator.request_seconds": 120,
     }
-    stored = json.dumps(settings_to_json(make_settings(chosen), tmp_path))
+    stored = json.dumps(settings_to_json(make_settings(chosen), tmp_path) | {"format": 2})
 
     def read(text):
         (tmp_path / "settings.json").write_text(text)

@@ -121,18 +121,16 @@ def test_a_share_of_all_or_none_is_not_shown_as_certain(make_problem):
     assert found["declined"]["interval"] == pytest.approx([0, 0.3084971])
 
 
-def test_the_examples_are_the_first_failures_whatever_became_of_them(make_problem, capsys):
+def test_the_examples_are_the_first_failures_whatever_became_of_them(make_problem):
     gold = {"answer": "a ok"}
     listed = outcomes(
         *[("ok", "ok", gold), ("a", "a ok", gold), ("a", "ok", gold), ("a", "ok", {})],
-        *[("a", "b\nc", gold), ("a", "a", gold)],
+        *[("a", "b", gold), ("a", "a", gold)],
     )
-    results.print_repairs({"repairs": describe_repairs(listed, make_problem("gold.py:right"), {})})
-    said = capsys.readouterr().out
-    assert [line[12:] for line in said.splitlines() if line.startswith("  result")] == [
-        "passes, and is right", "passes, but is wrong", "passes", "still fails", "declined",
+    examples = describe_repairs(listed, make_problem("gold.py:right"), {})["examples"]
+    assert [(each["text"], each["right"]) for each in examples] == [
+        ("a ok", True), ("ok", False), ("ok", None), ("b", None), ("a", None),
     ]  # fmt: skip
-    assert "  repair    b\n            c\n" in said
 
 
 def test_every_answer_counts_once_however_many_share_its_id(make_problem):

@@ -189,7 +189,7 @@ def test_small_drops_may_not_add_up_over_the_rounds(repair):
 
 def test_the_value_checks_no_more_edits_than_it_may(repair):
     def edits(text):
-        return {f"{text} {number}": 0.01 for number in range(100)}
+        return {text + " so" * count: 0.01 for count in range(1, 100)}
 
     _, rounds, _ = repair(edits, {"inference.checks": 8, "inference.rounds": 2})
     assert rounds[0]["checks"] == 8 and 0 < rounds[1]["checks"] <= 8

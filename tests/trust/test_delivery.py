@@ -96,7 +96,9 @@ def test_what_a_corrector_knows_by_heart_is_no_evidence(tmp_path, prefect):
 
 
 def test_the_ready_made_judge_gives_labels(tmp_path, prefect, server):
-    server.script = lambda body: answer(choice("Score: 1" if "blue" in asked(body) else "Score: 10"))
+    server.script = lambda body: answer(
+        choice("Score: 1" if "blue" in asked(body) else "Score: 10")
+    )
     judge = {"base_url": server.url, "model": "judge"}
     changes = {"evaluation.right": "judge", "evaluation.judge": judge}
     project = sayings.project_in(tmp_path, changes, sayings.rows(120))
@@ -124,7 +126,11 @@ def test_a_settings_file_repairs_with_no_run_and_no_torch(tmp_path):
     done = subprocess.run([sys.executable, "-c", NO_TORCH, config, rows], capture_output=True)
     assert done.returncode == 0, done.stderr
     fenced, missing, cut_off, cast = map(json.loads, done.stdout.splitlines())
-    assert (json.loads(fenced["text"]), fenced["by"], cast) == ({"seats": 4}, "exact", {"seats": 107})
+    assert (json.loads(fenced["text"]), fenced["by"], cast) == (
+        {"seats": 4},
+        "exact",
+        {"seats": 107},
+    )
     assert [(each["text"], each["passed"]) for each in (missing, cut_off)] == [
         (draft, False) for draft in drafts[1:]
     ]
@@ -159,4 +165,9 @@ def test_a_refusal_or_a_stump_is_no_repair(tmp_path, retry):
 def test_a_retry_that_is_better_but_still_fails_is_returned_as_failing(tmp_path):
     better = "The trail is very steep and long."
     result = retried(tmp_path, "The trail is very steep and very long.", {"text": better})
-    assert (result.text, result.passed, result.by, result.declined) == (better, False, "reask", None)
+    assert (result.text, result.passed, result.by, result.declined) == (
+        better,
+        False,
+        "reask",
+        None,
+    )
