@@ -49,7 +49,7 @@ def test_every_failing_draft_is_repaired_declined_or_changed_in_vain(make_proble
     said = notes(found)
     assert "Passing drafts changed: 1 of 2." in said and "still failing: 1." in said
     assert "1: no edit made it pass" in said and "1: the repair would drop too much" in said
-    assert "right is unmeasured" in said and found["retries"] is None
+    assert "does not say whether the repairs are right" in said and found["retries"] is None
     assert "right" not in " ".join(results.repair_table({"repairs": found})[0])
 
 
@@ -129,7 +129,7 @@ def test_the_examples_are_the_first_failures_whatever_became_of_them(make_proble
     )
     examples = describe_repairs(listed, make_problem("gold.py:right"), {})["examples"]
     assert [(each["text"], each["right"]) for each in examples] == [
-        ("a ok", True), ("ok", False), ("ok", None), ("b", None), ("a", None),
+        ("a ok", True), ("ok", False), ("ok", None), ("b", False), ("a", False),
     ]  # fmt: skip
 
 
