@@ -1,20 +1,27 @@
-"""What the gateway adds to a request, against a mock upstream that takes one second.
+"""What the gateway adds to a request, beside LiteLLM's proxy and no proxy, and its memory.
 
-python benchmarks/gateway.py [--minutes 10]
+python benchmarks/gateway.py --litellm ENV/bin/litellm [--minutes 10]
 
-The value is a user's function in its own process, and the traffic is logged. The upstream, the
-gateway and the clients share this machine.
+ENV is a virtual environment of its own, with `pip install 'litellm[proxy]'`.
+
+The upstream is a mock that takes one second. The gateway runs a user's function on every answer,
+and logs it. LiteLLM only forwards, with no database and no key. All share this machine, so they
+take turns in short rounds, and whatever else it is doing falls on each alike.
 """
 
 import argparse
 import asyncio
 import json
 import multiprocessing
+import os
 import socket
 import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import aiohttp
@@ -22,114 +29,223 @@ import numpy as np
 import psutil
 from aiohttp import web
 
+CLIENTS = 64
 DRAFT = "The cat sat on the mat, and then it slept. " * 20
+#: A streamed answer comes in so many pieces, spread over its second.
+PIECES = 10
 CHECKS = """import time
 def score(prompt, text):
-    if prompt == "hang in the value":
+    if prompt == "hang in the checker":
         time.sleep(3600)
     return float("cat" in text)
 """
+DIRECT, OURS, LITELLM = "no proxy", "selfcorrect", "LiteLLM"
 
 
-def upstream(listener: socket.socket) -> None:
-    async def answer(request: web.Request) -> web.Response:
-        asked = (await request.json())["messages"][0]["content"]
-        await asyncio.sleep(3600 if asked == "hang upstream" else 1)
-        choice = {"index": 0, "finish_reason": "stop", "message": {"content": f"{DRAFT}{asked}"}}
-        return web.json_response({"id": "x", "choices": [choice], "usage": {"total_tokens": 9}})
+def run_upstream(listener: socket.socket, seconds: float) -> None:
+    envelope = {"id": "x", "created": 1, "model": "m"}
+
+    async def answer(request: web.Request) -> web.StreamResponse:
+        body = await request.json()
+        asked = body["messages"][0]["content"]
+        if body.get("stream"):
+            return await stream(request, asked)
+        await asyncio.sleep(3600 if asked == "hang upstream" else seconds)
+        message = {"role": "assistant", "content": DRAFT + asked}
+        choice = {"index": 0, "finish_reason": "stop", "message": message}
+        usage = {"prompt_tokens": 9, "completion_tokens": 240, "total_tokens": 249}
+        whole = {"object": "chat.completion", "choices": [choice], "usage": usage}
+        return web.json_response(envelope | whole)
+
+    async def stream(request: web.Request, asked: str) -> web.StreamResponse:
+        began = time.perf_counter()
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        size = len(DRAFT) // PIECES
+        for number in range(1, PIECES + 1):
+            await asyncio.sleep(began + seconds * number / PIECES - time.perf_counter())
+            await response.write(chunk({"content": DRAFT[(number - 1) * size : number * size]}))
+        await response.write(chunk({"content": asked}) + chunk({}, "stop") + b"data: [DONE]\n\n")
+        return response
+
+    def chunk(delta: dict[str, str], reason: str | None = None) -> bytes:
+        choice = {"index": 0, "delta": delta, "finish_reason": reason}
+        event = envelope | {"object": "chat.completion.chunk", "choices": [choice]}
+        return f"data: {json.dumps(event)}\n\n".encode()
 
     app = web.Application()
     app.router.add_post("/v1/chat/completions", answer)
-    web.run_app(app, sock=listener, print=None, access_log=None)
+    web.run_app(app, sock=listener, print=None, access_log=None, handler_cancellation=True)
 
 
-async def ask(session: aiohttp.ClientSession, url: str, prompt: str = "") -> float:
-    """Milliseconds, or NaN for an answer that is not the checked draft."""
-    began, prompt = time.perf_counter(), prompt or f"Request {time.perf_counter_ns()}"
-    body = {"model": "m", "messages": [{"role": "user", "content": prompt}]}
+def start_upstream(seconds: float) -> str:
+    listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
+    multiprocessing.Process(target=run_upstream, args=[listener, seconds], daemon=True).start()
+    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+@contextmanager
+def our_gateway(upstream: str, folder: Path, log: Path) -> Iterator[tuple[str, psutil.Popen]]:
+    (folder / "checks.py").write_text(CHECKS)
+    (folder / "settings.toml").write_text(
+        '[problem]\nkind = "custom"\nvalue = "checks.py:score"\n'
+        f'[generator]\nmodel = "m"\nbase_url = "{upstream}/v1"\n'
+    )
+    command = [sys.executable, "-m", "selfcorrect", "serve", "settings.toml", "--port", "0"]
+    command += ["--log", str(log), "--drain", "1"]
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, cwd=folder) as process:
+        try:
+            url = next(line for line in process.stderr if "Serving on" in line).split()[-1]
+            yield url, process
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+            print(process.stderr.read(), end="", file=sys.stderr)
+
+
+@contextmanager
+def litellm_proxy(program: Path, upstream: str, folder: Path) -> Iterator[str]:
+    target = {"model": "openai/m", "api_base": f"{upstream}/v1", "api_key": "none"}
+    config = {"model_list": [{"model_name": "m", "litellm_params": target}]}
+    (folder / "litellm.yaml").write_text(json.dumps(config))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [program, "--config", "litellm.yaml", "--host", "127.0.0.1", "--port", str(port)]
+    # As its own guide to production advises, and with nothing fetched or reported.
+    quiet = {"LITELLM_LOG": "ERROR", "LITELLM_MODE": "PRODUCTION"}
+    offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    url = f"http://127.0.0.1:{port}"
+    with subprocess.Popen(
+        [*command, "--telemetry", "False"],
+        cwd=folder,
+        env=os.environ | quiet | offline,
+        stdout=subprocess.DEVNULL,
+    ) as process:
+        try:
+            while not _answers(f"{url}/health/liveliness"):
+                if process.poll() is not None:
+                    sys.exit("LiteLLM's proxy did not start.")
+                time.sleep(1)
+            yield url
+        finally:
+            process.terminate()
+
+
+def _answers(url: str) -> bool:
+    with suppress(OSError), urllib.request.urlopen(url, timeout=5):
+        return True
+    return False
+
+
+async def ask(
+    session: aiohttp.ClientSession, url: str, streamed: bool = False, prompt: str = ""
+) -> float:
+    """Milliseconds until the answer's end, or NaN for one that is not the checked draft."""
+    began = time.perf_counter()
+    prompt = prompt or f"Request {time.perf_counter_ns()}"
+    body = {"model": "m", "messages": [{"role": "user", "content": prompt}], "stream": streamed}
     async with session.post(f"{url}/v1/chat/completions", json=body) as reply:
         is_right = prompt in await reply.text() and reply.ok
-        is_right &= reply.headers.get("x-selfcorrect-outcome", "passed") == "passed"
+        # A stream's headers may go out before its outcome is known.
+        is_right &= streamed or reply.headers.get("x-selfcorrect-outcome", "passed") == "passed"
     return 1000 * (time.perf_counter() - began) if is_right else np.nan
 
 
-def summary(times: list[float], base: float = 1000) -> dict[str, float]:
-    p50, p99 = np.nanpercentile(times, [50, 99]) - base
-    failed = int(np.isnan(times).sum())
-    return {"requests": len(times), "failed": failed, "p50": round(p50, 1), "p99": round(p99, 1)}
-
-
-async def clients(session: aiohttp.ClientSession, url: str, seconds: int) -> dict[str, float]:
-    """64 clients that start within a second, each asking again as soon as it has its answer."""
+async def one_round(
+    session: aiohttp.ClientSession, url: str, requests: int, streamed: bool = False
+) -> list[float]:
+    """The clients start within a second, and each asks again as soon as it has its answer."""
 
     async def client(number: int) -> list[float]:
-        await asyncio.sleep(number / 64)
-        return [await ask(session, url) for _ in range(seconds)]
+        await asyncio.sleep(number / CLIENTS)
+        return [await ask(session, url, streamed) for _ in range(requests)]
 
-    return summary([t for times in await asyncio.gather(*map(client, range(64))) for t in times])
+    return [each for times in await asyncio.gather(*map(client, range(CLIENTS))) for each in times]
+
+
+def show(name: str, times: list[float], baseline: list[float], **more: object) -> None:
+    added = np.nanpercentile(times, [50, 99]) - np.nanpercentile(baseline, [50, 99])
+    counts = {"requests": len(times), "failed": int(np.isnan(times).sum())}
+    figures = {"added_p50_ms": round(added[0], 1), "added_p99_ms": round(added[1], 1)}
+    load = {"load_average": round(os.getloadavg()[0], 1)}
+    print(f"{name}: {json.dumps(counts | figures | more | load)}", flush=True)
+
+
+async def compare(
+    session: aiohttp.ClientSession,
+    urls: dict[str, str],
+    streamed: bool,
+    options: argparse.Namespace,
+) -> list[float]:
+    """Returns the times with no proxy."""
+    times: dict[str, list[float]] = {name: [] for name in urls}
+    for url in urls.values():
+        await one_round(session, url, 2, streamed)  # Imports, connections and caches.
+    for _ in range(options.rounds):
+        for name, url in urls.items():
+            times[name] += await one_round(session, url, options.requests, streamed)
+    kind = "streamed" if streamed else "whole"
+    show(f"{kind}, {DIRECT}, over the upstream's own time", times[DIRECT], [1000 * options.seconds])
+    for name in urls.keys() - {DIRECT}:
+        show(f"{kind}, {name}", times[name], times[DIRECT])
+    return times[DIRECT]
 
 
 async def sustained(
     session: aiohttp.ClientSession, url: str, rate: int, seconds: int, server: psutil.Process
-) -> dict[str, object]:
-    """Requests arrive on time whether or not earlier ones are answered."""
-    began, times, megabytes = time.perf_counter(), [], []
+) -> tuple[list[float], list[str]]:
+    """Requests arrive on time whether or not earlier ones are answered. Every other is streamed."""
+    began, times, memory = time.perf_counter(), [], []
 
-    async def one() -> None:
-        times.append(await ask(session, url))
+    async def one(number: int) -> None:
+        times.append(await ask(session, url, streamed=number % 2 == 0))
 
     async with asyncio.TaskGroup() as group:
         for number in range(1, rate * seconds + 1):
             await asyncio.sleep(began + number / rate - time.perf_counter())
-            group.create_task(one())
+            group.create_task(one(number))
             if number % (rate * seconds // 10) == 0:
-                processes = [server, *server.children(recursive=True)]
-                megabytes.append(round(sum(each.memory_info().rss for each in processes) / 1e6))
-    reached = len(times) / (time.perf_counter() - began - 1)
-    return summary(times) | {"per_second": round(reached, 1), "megabytes": megabytes}
+                checkers = sum(each.memory_info().rss for each in server.children(recursive=True))
+                memory.append(f"{server.memory_info().rss / 1e6:.0f}+{checkers / 1e6:.0f}")
+    return times, memory
 
 
 async def measure(
-    direct: str, url: str, server: psutil.Process, options: argparse.Namespace
+    urls: dict[str, str], server: psutil.Process, options: argparse.Namespace
 ) -> None:
-    def show(name: str, figures: dict) -> None:
-        print(f"{name}, ms over one second: {json.dumps(figures)}", flush=True)
-
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-        show("64 clients, no gateway", await clients(session, direct, options.seconds))
-        show("64 clients", await clients(session, url, options.seconds))
-        for prompt in ("hang upstream", "hang in the value"):
-            hanging = asyncio.create_task(ask(session, url, prompt))
-            show(f"64 clients, one {prompt}", await clients(session, url, options.seconds))
+    # Under the time after which a proxy may close an idle connection.
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=4)
+    async with aiohttp.ClientSession(connector=connector) as session:
+        baseline = await compare(session, urls, False, options)
+        await compare(session, urls, True, options)
+        for prompt in ("hang upstream", "hang in the checker"):
+            hanging = asyncio.create_task(ask(session, urls[OURS], prompt=prompt))
+            times = await one_round(session, urls[OURS], 2 * options.requests)
+            show(f"whole, {OURS}, while one request has a {prompt}", times, baseline)
             hanging.cancel()
-        seconds = round(60 * options.minutes)
-        show("sustained", await sustained(session, url, options.rate, seconds, server))
+        if seconds := round(60 * options.minutes):
+            times, memory = await sustained(session, urls[OURS], options.rate, seconds, server)
+            name = f"{options.rate} a second for {seconds} s, {OURS}"
+            show(name, times, baseline, megabytes_own_and_checkers=memory)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=25, help="for each run of 64 clients")
-    parser.add_argument("--minutes", type=float, default=10)
-    parser.add_argument("--rate", type=int, default=200)
+    parser.add_argument("--litellm", type=Path, help="its program. Without it, it is left out")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--requests", type=int, default=6, help="for each client, in a round")
+    parser.add_argument("--seconds", type=float, default=1, help="that the upstream takes")
+    parser.add_argument("--minutes", type=float, default=10, help="of steady load")
+    parser.add_argument("--rate", type=int, default=100, help="requests a second, in those")
     options = parser.parse_args()
-    listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
-    direct = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    multiprocessing.Process(target=upstream, args=[listener], daemon=True).start()
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "checks.py").write_text(CHECKS)
-        Path(folder, "settings.toml").write_text(
-            '[problem]\nkind = "custom"\nvalue = "checks.py:score"\n'
-            f'[generator]\nmodel = "m"\nbase_url = "{direct}/v1"\n'
-        )
-        command = [sys.executable, "-m", "selfcorrect", "serve", "settings.toml", "--port", "0"]
-        command += ["--log", "log", "--drain", "1"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=folder) as server:
-            try:
-                assert server.stderr
-                url = next(line for line in server.stderr if "Serving on" in line).split()[-1]
-                asyncio.run(measure(direct, url, psutil.Process(server.pid), options))
-            finally:
-                server.terminate()
+    urls = {DIRECT: start_upstream(options.seconds)}
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
+        folder = Path(name)
+        urls[OURS], server = stack.enter_context(our_gateway(urls[DIRECT], folder, folder / "log"))
+        if options.litellm:
+            proxy = litellm_proxy(options.litellm.absolute(), urls[DIRECT], folder)
+            urls[LITELLM] = stack.enter_context(proxy)
+        asyncio.run(measure(urls, server, options))
 
 
 if __name__ == "__main__":

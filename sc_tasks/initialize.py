@@ -18,6 +18,7 @@ from sc_core.problems.splits import (
     unique_names,
 )
 from sc_core.repair.candidates import Costs, tally
+from sc_core.repair.drafts import was_cut_off
 from sc_core.settings.sections import LoopSettings
 from sc_storage.pool.records import Hypothesis, write_hypotheses
 from sc_storage.pool.tables import prompt_record, read_prompts, write_table
@@ -188,7 +189,9 @@ def fresh_drafts(work: Work, rows: dict[str, Row], samples: int) -> tuple[list[H
     """Unscored drafts for a shard's prompts. A row with its own draft calls no generator."""
     costs = Costs(float)
     drafts = [
-        Hypothesis(key, row.draft, "draft") for key, row in rows.items() if row.draft is not None
+        Hypothesis(key, row.draft, "draft", cut_off=was_cut_off(row))
+        for key, row in rows.items()
+        if row.draft is not None
     ]
     if samples and (wanted := [prompt_id for prompt_id, row in rows.items() if row.draft is None]):
         sampled = loaded.generator(work).generate(

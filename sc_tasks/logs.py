@@ -136,4 +136,6 @@ def _drafts(
 ) -> tuple[list[Hypothesis], list[Logged]]:
     rows = read_prompts(paths(prompts))
     drafts = [each for each in hypotheses if each.source in ("draft", "generator")]
+    # A draft that was cut off is no good example, and its repair would teach making up an end.
+    drafts = [each for each in drafts if not (each.source == "draft" and each.cut_off)]
     return drafts, [Logged(rows[each.prompt_id], each.text, each.score) for each in drafts]

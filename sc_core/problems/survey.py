@@ -50,7 +50,11 @@ def fails(score: Score, target: float | None) -> bool:
 def retries(row: Row) -> list[str]:
     """The generator's own next attempts, where the log has them."""
     cells = {column_name(name): cell for name, cell in row.columns.items()}
-    return [text for name in ("retry", "retries") for text in text_list(cells.get(name), name)]
+    # The gateway writes `retries`. In its older logs, a `retry` is a field that some client sent.
+    notes = cells.get("selfcorrect")
+    is_gateways = isinstance(notes, dict) and "outcome" in notes
+    names = ("retries",) if is_gateways else ("retry", "retries")
+    return [text for name in names for text in text_list(cells.get(name), name)]
 
 
 def require_passing(scores: Sequence[Score], target: float | None) -> None:

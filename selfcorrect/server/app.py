@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse, Response
 
 from selfcorrect.api.loaded import LoadedCorrector
 from selfcorrect.server import own_chat
-from selfcorrect.server.bodies import as_row
+from selfcorrect.server.bodies import MAX_BODY_BYTES, MAX_FORWARDED_BYTES, as_row
 from selfcorrect.server.calls import Call, endpoint
 from selfcorrect.server.correcting.engine import Engine
 from selfcorrect.server.direct import Direct, waiting_rows
@@ -65,7 +65,8 @@ def _checked(protocol: type[Protocol]) -> Route:
     async def route(call: Call) -> Response:
         if _opts_out(call):
             return await call.relay("opted_out")
-        body, content = await call.read()
+        may_forward = any(task.engine.forwards for task in call.gateway.tasks.values())
+        body, content = await call.read(MAX_FORWARDED_BYTES if may_forward else MAX_BODY_BYTES)
         task = call.task(body)
         engine = task.engine
         if protocol is Chat and (
@@ -133,7 +134,7 @@ async def _metrics(call: Call) -> Response:
 
 
 def _served_by(task: Service) -> dict[str, Any]:
-    return {"iteration": task.engine.iteration, "shadow": task.options.shadow}
+    return {"iteration": task.served_iteration, "shadow": task.options.shadow}
 
 
 def _named_or_all(call: Call) -> list[Service]:

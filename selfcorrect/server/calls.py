@@ -52,7 +52,7 @@ class Call:
         task: Service = state.task
         return task
 
-    async def read(self, most: int = MAX_FORWARDED_BYTES) -> tuple[Json, bytes]:
+    async def read(self, most: int) -> tuple[Json, bytes]:
         """The body: parsed, and as its bytes once they are unzipped."""
         content = await unzipped(self.request, await self._whole_body(most), most)
         return read_object(content), content

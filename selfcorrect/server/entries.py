@@ -61,8 +61,8 @@ def _asked(row: Row | None) -> dict[str, Any]:
     if row is None:
         return {}
     asked = {name: row.columns[name] for name in REQUEST_COLUMNS if name in row.columns}
-    if isinstance(tools := asked.get(REQUEST_TOOLS), list):
-        asked[REQUEST_TOOLS] = [_without_access(tool) for tool in tools]
+    if REQUEST_TOOLS in asked:
+        asked[REQUEST_TOOLS] = without_keys(asked[REQUEST_TOOLS])
     return asked | ({"prompt": prompt} if (prompt := _whole_prompt(row)) else {})
 
 
@@ -70,13 +70,6 @@ def _whole_prompt(row: Row) -> Prompt:
     """A corrector that was trained on texts sees a chat's last turn, but the model saw all."""
     chat = row.conversation or []
     return chat if len(chat) > 1 else row.prompt
-
-
-def _without_access(tool: Any) -> Any:
-    """A remote tool's definition has what the provider needs to sign in there."""
-    if not isinstance(tool, dict):
-        return tool
-    return without_keys({k: cell for k, cell in tool.items() if k not in ("headers", "server_url")})
 
 
 def _notes(entry: Entry, task: str) -> dict[str, Any]:

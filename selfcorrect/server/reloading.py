@@ -72,11 +72,11 @@ class Source:
         if pointer is None or (pointer == self._tried and time.monotonic() < self._retry_at):
             return
         self._tried, self._retry_at = pointer, math.inf
+        before = service.served_iteration
         try:
             # A reviewer gives a label every few seconds, which is less than a model takes to load.
             if not take_up_labels(service.engine.loaded, read_bundle(self.run)):
                 service.engine = self._load()
-                log.info("Now serving iteration %s of %s", service.engine.iteration, self.run)
         except (Exception, SystemExit) as error:
             self._retry_at = time.monotonic() + RETRY_SECONDS
             service.metrics.reloads.labels("failed").inc()
@@ -84,6 +84,10 @@ class Source:
             log.warning("The new corrector is not served, and nothing changes: %s", cause)
         else:
             service.metrics.reloads.labels("loaded").inc()
+            if (now := service.served_iteration) != before:
+                log.info(
+                    "Now serving %s of %s", f"iteration {now}" if now else "no corrector", self.run
+                )
 
     def _load(self) -> Engine:
         assert self.run

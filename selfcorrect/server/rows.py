@@ -13,6 +13,7 @@ from sc_core.data.records import REQUEST_COLUMNS, Prompt, Row
 from sc_core.problems.base import Problem
 from sc_core.problems.custom import CustomProblem
 from sc_core.values.function import FunctionValue
+from sc_core.values.tool_calls import ToolCalls
 from selfcorrect.api.loaded import LoadedCorrector
 
 #: The field for columns that must not go upstream, whatever their names. Also that of our notes.
@@ -23,9 +24,10 @@ _ARGUMENTS = {"prompt", "prompts", "messages", "text", "completions"}
 _ANSWER_COLUMNS = {"references", *RETRY_COLUMNS}
 #: The log has its own.
 _LOG_COLUMNS = {"id", "draft", OURS, *_ARGUMENTS, *REQUEST_COLUMNS}
-_KEY_NAME = re.compile(
-    r"api.?key|(access|refresh|auth|bearer|session).?token|authorization|client.?secret", re.I
-)
+#: Names as programs spell them. A glossary's "API key" or "authorization" is the task's own data.
+_KEY_NAME = re.compile(r"(api[_-]?key|(access|refresh|auth)[_-]?token|client[_-]?secret)$", re.I)
+#: What a provider needs to sign in at a remote tool.
+_MCP_ACCESS = ("authorization", "headers", "server_url")
 
 
 class RowReader:
@@ -116,11 +118,19 @@ def without_keys(cell: Any) -> Any:
         return [without_keys(item) for item in cell]
     if not isinstance(cell, dict):
         return cell
+    hidden = _MCP_ACCESS if cell.get("type") == "mcp" else ()
     return {
         name: without_keys(item)
         for name, item in cell.items()
-        if not (isinstance(item, str) and _KEY_NAME.search(name))
+        if name not in hidden and not _is_key(name, item)
     }
+
+
+def _is_key(name: str, cell: Any) -> bool:
+    if not isinstance(cell, str):
+        return False
+    is_header = name.lower() == "authorization" and cell.startswith(("Bearer ", "Basic "))
+    return is_header or bool(_KEY_NAME.search(name))
 
 
 def plain_messages(messages: Any) -> list[dict[str, str]]:
@@ -148,4 +158,5 @@ def _read_by_checkers(problem: Problem) -> set[str]:
         else:
             named = (getattr(value, key, None) for key in ("column", "language_column"))
             names.update(filter(None, named), ["rules"] if hasattr(value, "rules") else [])
+            names.update(["tool_choice"] if isinstance(value, ToolCalls) else [])
     return set(map(column_name, names))

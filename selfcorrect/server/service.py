@@ -57,7 +57,7 @@ class Service:
 
         gateway.tasks[name] = self
         shared = gateway.metrics
-        shared.iteration.labels(name).set_function(lambda: self.engine.iteration or 0)
+        shared.iteration.labels(name).set_function(lambda: self.served_iteration or 0)
         shared.value_copies.labels(name).set_function(lambda: self.engine.values.size)
         shared.counts.by_task[name] = lambda: self.counts
         if traffic:
@@ -66,6 +66,12 @@ class Service:
     @property
     def session(self) -> aiohttp.ClientSession | None:
         return self.gateway.session
+
+    @property
+    def served_iteration(self) -> int | None:
+        """None if there is no corrector, or one that is not promoted and so only suggests."""
+        engine = self.engine
+        return None if engine.loaded.trust.barred else engine.iteration
 
     async def record(self, entry: Entry) -> None:
         """Count what came of a text, and log it."""
@@ -80,7 +86,9 @@ class Service:
         if left_out:
             traffic.counts[f"dropped_{left_out}"] += 1
         if not left_out or entry.is_worth_reviewing:
-            named = rows.for_log(entry.columns, self.options.log_fields)
+            # A row that was sent as a logged request has columns that were read out of that.
+            columns = (entry.row.columns if entry.row else {}) | entry.columns
+            named = rows.for_log(columns, self.options.log_fields)
             line = log_line(entry, self.name, named, self.engine.settings.problem.columns)
             await traffic.written(line, is_row=not left_out)
 

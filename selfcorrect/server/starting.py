@@ -113,7 +113,8 @@ def _introduce(service: Service) -> None:
     if service.options.shadow and not service.traffic:
         log.warning("%sWith no --log, only /metrics shows what --shadow would have done.", task)
     if loaded.has_corrector:
-        log.info("%sIteration %d of its run is loaded.", task, loaded.bundle.iteration)
+        role = "is served" if service.served_iteration else "is not promoted, and only suggests"
+        log.info("%sThe corrector of iteration %d %s.", task, loaded.bundle.iteration, role)
         return
     steps = ["exact repairs", *(step for step in loaded.named_steps if step != "correct")]
     if loaded.settings.problem.kind == "request":

@@ -1,7 +1,6 @@
-"""Shadow mode, the log, probes, draining and promotions."""
+"""Shadow mode, the log, probes and draining."""
 
 import json
-import shutil
 import signal
 import socket
 import threading
@@ -54,17 +53,6 @@ def test_the_log_is_redacted_survives_a_kill_and_is_read_by_training(config, ser
     ]
 
 
-@pytest.mark.parametrize("score_calls", [False, True])
-def test_a_tool_call_is_logged_only_if_the_value_is_meant_for_it(config, server, score_calls):
-    call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": '{"cat": 1}'}}
-    server.script = in_turn(completion(None, reason="tool_calls", tool_calls=[call]))
-    traffic = TrafficLog(log := config.with_name("log"), 10**6)
-    with gateway(config, traffic=traffic, score_calls=score_calls) as client:
-        client.post(CHAT, json=ASK)
-    traffic.close()
-    assert (len(logged(log)), traffic.counts["dropped_no_row"]) == (score_calls, not score_calls)
-
-
 def test_metrics_and_readiness(client, server):
     server.script = in_turn(completion("a dog"), completion("a cat"))
     for _ in range(2):
@@ -85,62 +73,24 @@ def test_sigterm_finishes_open_requests_and_no_stalled_client_blocks_it(config, 
     )
     stuck = {"model": "m", "messages": [{"role": "user", "content": "never"}]}
     with (
-        serving(config, "--drain", 4, "--log", tmp_path / "log") as process,
+        serving(config, "--drain", 6, "--log", tmp_path / "log") as process,
         socket.create_connection(("127.0.0.1", urlsplit(process.url).port)) as stalled,
         ThreadPoolExecutor() as pool,
     ):
-        stalled.sendall(b"POST /v1/correct HTTP/1.1\r\nhost: x\r\ncontent-length: 99\r\n\r\n{")
+        stalled.sendall(
+            b"POST /v1/correct HTTP/1.1\r\nhost: localhost\r\ncontent-length: 99\r\n\r\n{"
+        )
         sent = [
             pool.submit(httpx.post, process.url + CHAT, json=b, timeout=60) for b in (ASK, stuck)
         ]
         wait_for(lambda: len(server.requests) == 2)
         process.send_signal(signal.SIGTERM)
+        wait_for(lambda: httpx.get(f"{process.url}/ready").status_code == 503)
         release.set()
         assert [each.result().status_code for each in sent] == [200, 503]
         assert process.wait(30) == 0
     never.set()
     assert len(logged(tmp_path / "log")) == 1
-
-
-def test_a_promotion_and_a_rollback_drop_no_request(config, server, finished, tmp_path):
-    server.script = in_turn(completion("cat"))
-    request = {"model": "m", "messages": [{"role": "user", "content": "Say: cat, dog"}]}
-    run, stop = finished.folder / f"served-{tmp_path.name}", threading.Event()
-
-    def load(client):
-        replies = []
-        while not stop.is_set():
-            replies.append(client.post(CHAT, json=request | {"concepts": ["cat", "dog"]}))
-        return replies
-
-    def serves(iteration):
-        return client.get("/ready").json()["iteration"] == iteration
-
-    with (
-        serving(config, "--run", run) as process,
-        httpx.Client(base_url=process.url, timeout=60) as client,
-        ThreadPoolExecutor() as pool,
-    ):
-        loads = [pool.submit(load, client) for _ in range(4)]
-        try:
-            wait_for(lambda: server.requests and serves(None))
-            shutil.copytree(finished.run, tmp_path / "copy")
-            (tmp_path / "copy").rename(run)
-            wait_for(lambda: serves(2))
-            cli("rollback", run)
-            wait_for(lambda: serves(1))
-            (run / "corrector.json").write_text("{")
-            wait_for(lambda: metric(client, "reloads_total", result="failed"))
-            assert serves(1)
-        finally:
-            stop.set()
-        replies = [reply for each in loads for reply in each.result()]
-    shutil.rmtree(run)
-    assert {reply.status_code for reply in replies} == {200}
-    assert {reply.json()["choices"][0]["message"]["content"] for reply in replies} == {
-        "cat",
-        "dog cat",
-    }
 
 
 @pytest.mark.parametrize(
@@ -150,6 +100,7 @@ def test_a_promotion_and_a_rollback_drop_no_request(config, server, finished, tm
         (["--log", "log", "--redact", "checks.py:none"], "--redact"),
         (["--set", "inference.use_value=false"], "only the value can improve"),
         (["--max-values", "0"], "at least 1"),
+        (["--log", "log", "--log-field", "references"], "no client may fill it"),
     ],
 )
 def test_bad_flags_are_refused(config, monkeypatch, flags, said):

@@ -93,26 +93,25 @@ def test_the_generator_hears_the_whole_conversation(finished, server):
 
 
 def test_a_full_queue_answers_429(finished):
-    corrector, entered, release = (
-        selfcorrect.load(finished.run),
-        threading.Event(),
-        threading.Event(),
-    )
-    correct = corrector.correct_rows
-    corrector.correct_rows = lambda *arguments: (
-        entered.set(),
-        release.wait(30),
-        correct(*arguments),
-    )[2]
-    with TestClient(create_app(corrector, None, 1, 1)) as client, ThreadPoolExecutor() as pool:
+    loaded = selfcorrect.load(finished.run)
+    entered, release = threading.Event(), threading.Event()
+    correct = loaded.corrector.correct
+
+    def slowly(*arguments):
+        entered.set()
+        release.wait(30)
+        return correct(*arguments)
+
+    loaded.corrector.correct = slowly
+    with TestClient(create_app(loaded, None, 1, 1)) as client, ThreadPoolExecutor() as pool:
 
         def post():
-            return client.post("/v1/correct", json={"concepts": "cat"})
+            return client.post("/v1/correct", json={"concepts": ["cat", "dog"]})
 
         first = pool.submit(post)
         entered.wait(30)
         second = pool.submit(post)
-        wait_for(lambda: client.get("/health").json()["waiting"])
+        wait_for(lambda: client.get("/health").json()["waiting"], 30)
         refused = post()
         release.set()
         assert [first.result().status_code, second.result().status_code, refused.status_code] == [

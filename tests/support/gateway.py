@@ -44,6 +44,15 @@ def configure(folder, upstream):
     return config
 
 
+def configure_concepts(folder, upstream):
+    """Settings with the checker that the run of `finished` was trained on."""
+    (config := folder / "concepts.toml").write_text(
+        '[problem]\nkind = "lexical"\ntemplate = "Say: {concepts}"\n'
+        f'[generator]\nmodel = "m"\nbase_url = "{upstream.url}"\n'
+    )
+    return config
+
+
 @contextlib.contextmanager
 def gateway(config, *overrides, run=None, traffic=None, **options):
     options = Options(**options)

@@ -7,13 +7,12 @@ adds your checker, and a run its corrector. A file of [tasks.NAME] tables serves
 import logging
 import os
 import re
-import socket
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sc_core.base.errors import SelfcorrectError, missing_extra
-from sc_core.base.sockets import listen
+from sc_core.base.sockets import listen_or_explain
 from selfcorrect.cli.commands import add_corrector, add_overrides, positive, whole_path
 from selfcorrect.server.options import DEFAULT_TASK, KEY_VARIABLE, VERDICT_KEY_VARIABLE, Options
 
@@ -106,7 +105,7 @@ def run(arguments: Namespace) -> None:
     gateway = Gateway(_options(arguments))
     starter = Starter(gateway, arguments.log_size, arguments.trust_remote_code)
     sources = starter.start(_tasks(arguments))
-    listener = _listen(arguments.host, arguments.port)
+    listener = listen_or_explain(arguments.host, arguments.port)
     host = f"[{arguments.host}]" if ":" in arguments.host else arguments.host
     log.info("Serving on http://%s:%d", host, listener.getsockname()[1])
     serve(gateway, sources, listener, arguments.drain)
@@ -191,12 +190,3 @@ def _size(text: str) -> int:
     if not (found := re.fullmatch(r"([1-9]\d*) ?([KMG])(i?)B", text, re.IGNORECASE)):
         raise ArgumentTypeError("write it as 500MB or 4GB")
     return int(int(found[1]) * (1024 if found[3] else 1000) ** ("KMG".index(found[2].upper()) + 1))
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        return listen(host, port)
-    except (OSError, OverflowError) as error:
-        raise SelfcorrectError(
-            f"Cannot listen on {host}:{port} ({error}). Choose another --port."
-        ) from error
