@@ -4,7 +4,7 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -50,6 +50,8 @@ LOST_IN_CHOOSING = 4.0
 LONGEST_GAP, GAP_WEIGHT = 3, 1.6
 #: By a passage's old and new text: the rise in loss, and in tokens.
 Rises = dict[tuple[str, str], tuple[float, int]]
+#: A gateway's tasks may each have their own.
+MOST_FLUENCY_MODELS = 8
 #: All correctors of a process share the fluency model, which reads for one at a time.
 _READING = threading.Lock()
 
@@ -221,7 +223,7 @@ def surprises(
     windows = dict.fromkeys(place[:2] for passage in passages for place in passage.places)
     if new := [window for window in windows if window not in known]:
         with _READING:
-            rises = loss_rises(_fluency_model(settings.model_dump_json()), new)
+            rises = loss_rises(_fluency_model(_FluencyChoice.of(settings)), new)
         known.update(zip(new, rises, strict=True))
     return [max(_surprise(place, known) for place in passage.places) for passage in passages]
 
@@ -255,13 +257,26 @@ def _windows(old: Text, new: Text, reach: int) -> Iterator[tuple[str, str]]:
         yield old.slice(start, end), new.slice(new_start, min(end + growth, len(new)))
 
 
-@lru_cache(maxsize=1)
-def _fluency_model(stored: str) -> "LanguageModel":
+@dataclass(frozen=True)
+class _FluencyChoice:
+    """Equal for settings that differ only in what the model does not depend on."""
+
+    key: tuple[str, ...]
+    settings: Settings = field(compare=False)
+
+    @classmethod
+    def of(cls, settings: Settings) -> "_FluencyChoice":
+        compute = settings.compute.model_dump_json()
+        return cls((settings.inference.fluency_model, str(settings.folder), compute), settings)
+
+
+@lru_cache(maxsize=MOST_FLUENCY_MODELS)
+def _fluency_model(choice: _FluencyChoice) -> "LanguageModel":
     from sc_core.metrics.perplexity import load_scorer
     from sc_core.models.kernels.llama import PackedLlama
     from sc_core.models.loading.device import choose_placement
 
-    settings = Settings.model_validate_json(stored)
+    settings = choice.settings
     model = load_scorer(settings.inference.fluency_model, settings, "inference.fluency_model")
     # It only ranks, and reading is much of a repair's time.
     native = choose_placement(

@@ -47,7 +47,7 @@ class Correction:
     @classmethod
     def of(cls, trajectory: Trajectory, target: float | None) -> "Correction":
         answer, suggestion = trajectory.answer, trajectory.suggestion
-        is_unknown = answer.score.value is None or target is None
+        is_unknown = answer.score.value is None or (target is None and answer.score.fits)
         return cls(
             id=trajectory.row.id,
             draft=trajectory.draft.text,

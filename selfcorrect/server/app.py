@@ -16,13 +16,15 @@ from selfcorrect.server.bodies import MAX_BODY_BYTES, MAX_FORWARDED_BYTES, as_ro
 from selfcorrect.server.calls import Call, endpoint
 from selfcorrect.server.correcting.engine import Engine
 from selfcorrect.server.direct import Direct, waiting_rows
+from selfcorrect.server.exchange import Exchange
 from selfcorrect.server.front import Front
 from selfcorrect.server.gateway import Gateway
 from selfcorrect.server.options import Options
 from selfcorrect.server.protocols.base import Protocol
 from selfcorrect.server.protocols.chat import Chat
+from selfcorrect.server.protocols.messages import Messages
 from selfcorrect.server.protocols.responses import Responses
-from selfcorrect.server.proxy import Exchange
+from selfcorrect.server.proxy import forward
 from selfcorrect.server.relay import Relay
 from selfcorrect.server.service import Service
 from selfcorrect.server.upstream import new_session
@@ -30,7 +32,7 @@ from selfcorrect.server.verdicts import take_verdict
 
 Route = Callable[[Call], Awaitable[Response]]
 #: The APIs whose answers are checked.
-PROTOCOLS: list[type[Protocol]] = [Chat, Responses]
+PROTOCOLS: list[type[Protocol]] = [Chat, Responses, Messages]
 METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 #: With the value `off`, a request and its answer pass untouched.
 OPT_OUT_HEADER = "x-selfcorrect"
@@ -69,15 +71,13 @@ def _checked(protocol: type[Protocol]) -> Route:
         body, content = await call.read(MAX_FORWARDED_BYTES if may_forward else MAX_BODY_BYTES)
         task = call.task(body)
         engine = task.engine
-        if protocol is Chat and (
-            not engine.forwards or engine.loaded.bundle.drafts_only or own_chat.brings_draft(body)
-        ):
+        if protocol is Chat and own_chat.is_ours(engine, body):
             return await Direct(task, call.request).chat(as_row(body, content))
         if not engine.forwards:
             raise HTTPException(
                 404, "This route needs a chat server as the generator. Set generator.base_url."
             )
-        return await Exchange(task, protocol(), call.request, body, content).respond()
+        return await forward(Exchange(task, protocol, call.request, body, content))
 
     return route
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from starlette.background import BackgroundTask
@@ -10,9 +11,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from sc_core.base.errors import SelfcorrectError, TransientError
-from sc_core.data.records import Completion, Row
+from sc_core.data.records import REQUEST_SCHEMA, Completion, Row
 from sc_core.generators.base import why_skipped
 from sc_core.repair.candidates import Costs, tally
+from sc_core.repair.drafts import was_cut_off
 from selfcorrect.api.results import NO_DRAFT
 from selfcorrect.server import own_chat
 from selfcorrect.server.access import may_train
@@ -25,8 +27,7 @@ from selfcorrect.server.rows import plain_messages
 from selfcorrect.server.service import OUTCOME_HEADER, Service
 from selfcorrect.server.upstream import MODEL
 
-#: Makes the response from the text, and whether its draft was cut off.
-Render = Callable[[Text, bool], Response]
+Render = Callable[[Text], Response]
 
 
 def waiting_rows(service: Service) -> int:
@@ -43,7 +44,7 @@ class Direct:
         row = await self.service.in_thread(self.engine.loaded.read_row, body)
         answer_id = None if body.get("id") is None else str(row.id)
         return await self._answer(
-            row, body, None, answer_id, lambda text, _: JSONResponse(text.as_row())
+            row, body, None, answer_id, lambda text: JSONResponse(text.as_row())
         )
 
     async def chat(self, body: dict[str, Any]) -> Response:
@@ -52,13 +53,13 @@ class Direct:
         columns = engine.rows.columns(body, Chat.fields)
         row, lack = await self.service.in_thread(_chat_row, engine, body, columns)
 
-        def render(text: Text, cut_off: bool) -> Response:
+        def render(text: Text) -> Response:
             if (text.correction.declined or "").startswith(NO_DRAFT):
                 raise SelfcorrectError(f"The generator gave {text.correction.declined}.")
             if body.get("stream"):
-                stream = "".join(own_chat.events(text, model, cut_off))
+                stream = "".join(own_chat.events(text, model))
                 return Response(stream, media_type="text/event-stream")
-            return JSONResponse(own_chat.response(text, model, cut_off))
+            return JSONResponse(own_chat.response(text, model))
 
         return await self._answer(row, columns, lack, f"chatcmpl-{self.id}", render)
 
@@ -85,30 +86,27 @@ class Direct:
                 declined = f"{NO_DRAFT} ({engine.upstream.hide(why_skipped(draft))})"
                 text.correction = replace(text.correction, declined=declined)
             if draft.skipped or (draft.cut_off and not draft.text):
-                return render(text, draft.cut_off)
+                return render(text)
             job = Job(engine)
             if lack is not None:
-                text.left_out = "no_row"
-            elif engine.loaded.uses_value:
-                job.checks.use_value()
+                text.left_out, text.unchecked = "no_row", "no_columns"
             # A draft that a client brings is its own words, as a verdict's text is.
             if row.draft is not None and not self.may_train:
                 text.left_out = "client_draft"
-            work = BackgroundTask(
-                improve, service, text, job, lambda: job.run(replace(row, draft=draft.text))
-            )
+            run = partial(job.run, replace(row, draft=draft.text), draft.cut_off, lack is None)
+            work = BackgroundTask(improve, service, text, job, run)
             if not (shadow := service.options.shadow):
                 await work()
         finally:
             service.own_rows -= 1
-        response = render(text, draft.cut_off)
+        response = render(text)
         response.headers[OUTCOME_HEADER] = "shadow" if shadow else text.outcome
         response.background = work if shadow else None
         return response
 
     async def _draft(self, engine: Engine, row: Row) -> Completion:
         if row.draft is not None:
-            return Completion(row.draft, calls=0)
+            return Completion(row.draft, calls=0, cut_off=was_cut_off(row))
         try:
             if engine.is_remote:
                 draft = await self.service.in_thread(engine.generate_now, *engine.draft_job(row))
@@ -125,6 +123,8 @@ def _chat_row(
     engine: Engine, body: dict[str, Any], columns: dict[str, Any]
 ) -> tuple[Row, str | None]:
     messages = plain_messages(body.get("messages"))
+    demands = {} if (schema := Chat(body).schema()) is None else {REQUEST_SCHEMA: schema}
+    columns = columns | demands
     if engine.loaded.bundle.drafts_only:
         return engine.loaded.read_row({**columns, "draft": messages[-1]["content"]}), None
     if len(messages) > 1 and messages[-1]["role"] == "assistant":
@@ -134,4 +134,5 @@ def _chat_row(
             "There is no generator to write a draft. End `messages` with the assistant's "
             "turn that is to be repaired."
         )
-    return engine.rows.row(messages, columns)
+    row, lack = engine.rows.row(messages, columns)
+    return replace(row, columns=row.columns | demands), lack

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sc_core.base.errors import SelfcorrectError
+from selfcorrect.server.correcting.engine import Engine
 from selfcorrect.server.correcting.texts import Text
 from selfcorrect.server.rows import OURS
 
@@ -14,37 +15,58 @@ UNSUPPORTED = ("tools", "functions", "logprobs", "audio")
 
 def check_request(body: dict[str, Any]) -> None:
     several = [] if body.get("n") in (None, 1) else ["n"]
+    several += ["continue_final_message"] if is_prefill(body) else []
     if asked := [name for name in UNSUPPORTED if body.get(name)] + several:
         raise SelfcorrectError(
             f"`{asked[0]}` is not supported unless a server writes the draft (generator.base_url)."
         )
 
 
-def brings_draft(body: dict[str, Any]) -> bool:
+def is_ours(engine: Engine, body: dict[str, Any]) -> bool:
+    """Whether we answer this chat ourselves."""
+    if not engine.forwards or engine.loaded.bundle.drafts_only or "draft" in body:
+        return True
+    return engine.has_checker and _ends_with_a_draft(body)
+
+
+def is_prefill(body: dict[str, Any]) -> bool:
+    """Whether it says that its last turn is to be continued: as vLLM, Mistral or Kimi take it."""
+    last = _last_turn(body)
+    is_marked = body.get("continue_final_message") or last.get("prefix") or last.get("partial")
+    goes_on = is_marked or body.get("add_generation_prompt") is False
+    return bool(goes_on) and last.get("role") == "assistant"
+
+
+def _ends_with_a_draft(body: dict[str, Any]) -> bool:
+    last = _last_turn(body)
+    is_answer = last.get("role") == "assistant" and bool(last.get("content"))
+    return is_answer and not is_prefill(body) and not any(map(body.get, UNSUPPORTED))
+
+
+def _last_turn(body: dict[str, Any]) -> dict[str, Any]:
     messages = body.get("messages")
     last = messages[-1] if isinstance(messages, list) and len(messages) > 1 else None
-    return "draft" in body or (isinstance(last, dict) and last.get("role") == "assistant")
+    return last if isinstance(last, dict) else {}
 
 
-def response(text: Text, model: str, cut_off: bool) -> dict[str, Any]:
+def response(text: Text, model: str) -> dict[str, Any]:
     message = {"role": "assistant", "content": text.correction.text}
-    choice = {"index": 0, "message": message, "finish_reason": _finish_reason(text, cut_off)}
+    choice = {"index": 0, "message": message, "finish_reason": _finish_reason(text)}
     return _envelope("chat.completion", text, model) | {"choices": [choice]}
 
 
-def events(text: Text, model: str, cut_off: bool) -> Iterator[str]:
+def events(text: Text, model: str) -> Iterator[str]:
     """The text is not known until the last round, so a stream carries it in one piece."""
     envelope = _envelope("chat.completion.chunk", text, model)
     whole = {"role": "assistant", "content": text.correction.text}
-    for delta, reason in [(whole, None), ({}, _finish_reason(text, cut_off))]:
+    for delta, reason in [(whole, None), ({}, _finish_reason(text))]:
         choice = {"index": 0, "delta": delta, "finish_reason": reason}
         yield f"data: {json.dumps(envelope | {'choices': [choice]})}\n\n"
     yield "data: [DONE]\n\n"
 
 
-def _finish_reason(text: Text, draft_cut_off: bool) -> str:
-    is_draft = text.correction.text == text.draft
-    return "length" if text.is_cut_off(draft_cut_off and is_draft) else "stop"
+def _finish_reason(text: Text) -> str:
+    return "length" if text.ends_cut_off else "stop"
 
 
 def _envelope(kind: str, text: Text, model: str) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The generator's server: what is sent to it, and what of its answers a client may see."""
 
-import os
 import re
 import threading
 import urllib.request
@@ -13,6 +12,7 @@ from yarl import URL
 
 from sc_core.base.errors import SelfcorrectError
 from sc_core.generators.client import Client
+from sc_core.generators.keys import OPENAI_ACCOUNT, credentials_for
 from sc_core.generators.parameters import Body, thinking_switches
 from sc_core.generators.replies import Failure
 from sc_core.settings.sections import Settings
@@ -27,9 +27,18 @@ _OWN = {
     *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"),
     *("proxy-authenticate", "proxy-authorization", "content-length", "content-encoding"),
 }
-_UNSENT = _OWN | {"host", "accept-encoding", "content-type", "cookie"}
+_UNSENT = _OWN | {"host", "accept-encoding", "content-type", "cookie", "origin", "referer"}
 _UNSHOWN = _OWN | {"date", "server", "set-cookie", "alt-svc", "strict-transport-security"}
-_CREDENTIALS = {"authorization", "api-key", "x-api-key"}
+#: A key, and the headers that say which of its accounts pays.
+_CREDENTIALS = {
+    *("authorization", "api-key", "x-api-key", "x-goog-api-key"),
+    *("anthropic-workspace-id", *OPENAI_ACCOUNT),
+}
+#: How the headers begin that are meant for us.
+OURS = "x-selfcorrect"
+ANTHROPIC_HOST = "api.anthropic.com"
+#: OpenAI's and Anthropic's clients would send a request that timed out twice more, and pay for it.
+NO_RETRY = {"x-should-retry": "false"}
 
 
 class UpstreamError(SelfcorrectError):
@@ -50,11 +59,12 @@ class Upstream:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.section = settings, settings.generator
         self.url = (self.section.base_url or "").rstrip("/")
-        self.key = os.environ.get(self.section.api_key_env, "").strip() if self.url else ""
+        self.credentials = credentials_for(self.url, self.section.api_key_env)
+        self.key = self.credentials.key
         place = urlsplit(self.url)
+        self.is_anthropic = place.hostname == ANTHROPIC_HOST
         # aiohttp's `trust_env` would look this up in a thread for every request.
-        bypassed = urllib.request.proxy_bypass(place.netloc)
-        self.proxy = None if bypassed else urllib.request.getproxies().get(place.scheme)
+        self.proxy = _proxy_for(self.url) if self.url else None
         hidden = [re.escape(each) for each in (self.url, place.netloc, place.hostname) if each]
         if self.key:  # OpenAI quotes a refused key with stars for its middle.
             hidden += [re.escape(self.key), re.escape(self.key[:3]) + r"[\w-]*\*{3,}[\w-]*"]
@@ -72,9 +82,19 @@ class Upstream:
     def headers_for(self, given: Mapping[str, str], key_is_ours: bool) -> dict[str, str]:
         """The client's key goes upstream only if it is not meant for us, and we have none."""
         dropped = _UNSENT | _CREDENTIALS if key_is_ours or self.key else _UNSENT
-        headers = {name: cell for name, cell in given.items() if name not in dropped}
-        headers["content-type"] = "application/json"
-        return headers | ({"authorization": f"Bearer {self.key}"} if self.key else {})
+        headers = {"content-type": "application/json"}
+        for name, cell in given.items():
+            if name not in dropped and not name.startswith(OURS):
+                headers[name] = f"{headers[name]}, {cell}" if name in headers else cell
+        if not self.key:
+            return headers
+        # Of the other servers with Anthropic's API, some read one header and some the other.
+        is_for_messages = "anthropic-version" in headers
+        if is_for_messages:
+            headers["x-api-key"] = self.key
+        if not (is_for_messages and self.is_anthropic):
+            headers["authorization"] = f"Bearer {self.key}"
+        return headers | self.credentials.headers
 
     def shown(self, headers: Iterable[tuple[str, str]]) -> dict[str, str]:
         return {
@@ -83,11 +103,11 @@ class Upstream:
             if name.lower() not in _UNSHOWN and cell.isascii() and not self._secret.search(cell)
         }
 
-    def as_configured(self, request: Body) -> Body:
+    def as_configured(self, request: Body, is_chat: bool) -> Body:
         """A request for `MODEL`, with the settings' model, and their choices where it has none."""
         section = self.section
         own: Body = {}
-        if "messages" in request:
+        if is_chat:
             own = thinking_switches(section.thinking, section.max_new_tokens) | section.options
             has_limit = "max_completion_tokens" in own | request
             if self.settings.is_changed("generator.max_new_tokens") and not has_limit:
@@ -137,11 +157,26 @@ class Upstream:
                 yield await stack.enter_async_context(sent)
         except aiohttp.SocketTimeoutError as error:
             said = f"The upstream was silent for {seconds:g} s (generator.request_seconds)."
-            raise UpstreamError(504, said) from error
+            raise UpstreamError(504, said, NO_RETRY) from error
         except aiohttp.ClientError as error:
             # Its message holds the address.
             said = f"The upstream gave no whole answer ({type(error).__name__})."
             raise UpstreamError(502, said) from error
+
+
+def _proxy_for(url: str) -> str | None:
+    """The one that the generator's own client takes from the environment."""
+    place, proxies = urlsplit(url), urllib.request.getproxies()
+    proxy = proxies.get(place.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(place.netloc):
+        return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    if (scheme := urlsplit(proxy).scheme) not in ("http", "https"):
+        raise SelfcorrectError(
+            f"The gateway cannot use a {scheme} proxy. Set {place.scheme.upper()}_PROXY to an "
+            "HTTP proxy, or add the upstream's host to NO_PROXY."
+        )
+    return proxy
 
 
 class ServingClient(Client):
@@ -163,6 +198,8 @@ class ServingClient(Client):
     def _fatal(self, failure: Failure, attempts: int) -> Exception:  # type: ignore[override]
         if failure.blames_request and not failure.is_transient:
             return failure  # The row is declined, with the upstream's reason.
+        if failure.status is None and "Timeout" in failure.message:
+            return UpstreamError(504, "The upstream took past generator.request_seconds.", NO_RETRY)
         if failure.status is None:
             return UpstreamError(502, "The upstream gave no usable answer.")
         wait = {"Retry-After": f"{max(failure.retry_after, 0):.0f}"} if failure.retry_after else {}

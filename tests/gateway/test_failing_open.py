@@ -4,7 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.gateway import ASK, CHAT, completion, gateway, metric
+from support.gateway import ASK, CHAT, completion, configure_concepts, gateway, metric
 from support.logs import warnings_said
 from support.mock_server import asked, in_turn, refusal
 from support.processes import wait_for
@@ -63,12 +63,12 @@ def test_past_the_deadline_the_draft_goes_out(config, server):
 
 
 @pytest.mark.parametrize("fault", [ZeroDivisionError, SystemExit])
-def test_a_corrector_that_fails_gives_the_draft(config, server, finished, fault):
+def test_a_corrector_that_fails_gives_the_draft(tmp_path, server, finished, fault):
     def fail(*_):
         raise fault
 
     server.script = in_turn(completion("cat"))
-    with gateway(config, run=finished.run) as client:
+    with gateway(configure_concepts(tmp_path, server), run=finished.run) as client:
         client.service.engine.loaded.corrector.correct = fail
         reply = client.post(CHAT, json=saying("Say: cat, dog") | {"concepts": ["cat", "dog"]})
         assert text_of(reply) == "cat" and reply.json()["selfcorrect"]["value"] == 0.5

@@ -4,7 +4,7 @@ import json
 
 import openai
 import pytest
-from support.gateway import ASK, CHAT, chunks, completion, gateway, stream
+from support.gateway import ASK, CHAT, chunks, completion, configure_concepts, gateway, stream
 from support.mock_server import in_turn, refusal
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
@@ -103,8 +103,8 @@ def test_a_calls_arguments_are_held_to_its_schema(client, server):
     server.script = in_turn(calling('{"n": 1}', '{"n": "two"}'), calling('{"n": 2}'))
     answer = client.post(CHAT, json=ASK | {"tools": [{"type": "function", "function": TOOL}]})
     assert answer.json()["choices"] == calling('{"n": 1}', '{"n": 2}')[1]["choices"]
-    said, result = server.requests[1]["messages"][1:]
-    assert said["tool_calls"][0]["id"] == result["tool_call_id"] == "call-1"
+    said, _, result = server.requests[1]["messages"][1:]
+    assert said["tool_calls"][1]["id"] == result["tool_call_id"] == "call-1"
     assert "integer" in result["content"]
 
 
@@ -227,10 +227,10 @@ def test_our_key_stays_with_us(config, server):
     assert server.keys == [None]
 
 
-def test_a_corrector_mends_a_forwarded_draft_and_its_columns_stay_here(config, server, finished):
+def test_a_corrector_mends_a_forwarded_draft_and_its_columns_stay_here(tmp_path, server, finished):
     server.script = in_turn(completion("cat"))
     request = {"model": "m", "messages": [{"role": "user", "content": "Say: cat, dog"}]}
-    with gateway(config, run=finished.run) as client:
+    with gateway(configure_concepts(tmp_path, server), run=finished.run) as client:
         answer = client.post(CHAT, content=json.dumps(request | {"concepts": ["cat", "dog"]}))
     assert without_ours(answer.json()) == completion("dog cat")[1]
     assert server.requests == [request]

@@ -1,8 +1,10 @@
 """A scripted OpenAI-compatible server on loopback."""
 
+import contextlib
 import json
 import threading
 import time
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -56,6 +58,7 @@ class MockServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_address[1]}/v1"
         self.script = lambda body: answer(choice(f"{asked(body)} {body.get('seed')}"))
         self.requests, self.times, self.keys, self.headers = [], [], [], []
+        self.paths = []
         self.busy = self.busiest = 0
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -69,11 +72,14 @@ class Handler(BaseHTTPRequestHandler):
             server.times.append(time.monotonic())
             server.keys.append(self.headers["authorization"])
             server.headers.append(self.headers)
+            server.paths.append(self.path)
             server.busy += 1
             server.busiest = max(server.busiest, server.busy)
         status, reply, headers = server.script(body)
         with server.lock:
             server.busy -= 1
+        if isinstance(reply, Iterator):
+            return self.trickle(status, reply, headers)
         content = (reply if isinstance(reply, str) else json.dumps(reply)).encode()
         self.send_response(status)
         for name, value in {
@@ -83,7 +89,18 @@ class Handler(BaseHTTPRequestHandler):
         }.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(content)
+        with contextlib.suppress(ConnectionError):  # The client may have given up.
+            self.wfile.write(content)
+
+    def trickle(self, status, pieces, headers):
+        """Each piece of bytes goes out as the script yields it."""
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        with contextlib.suppress(ConnectionError):
+            for piece in pieces:
+                self.wfile.write(piece)
 
     def log_message(self, *_):
         pass

@@ -9,7 +9,9 @@ from sc_core.base.digests import derive_seed
 from sc_core.data.records import Completion, Decoding, Row
 from sc_core.generators import Generator, generator_kind
 from sc_core.generators.server import ServerGenerator
+from sc_core.problems.custom import CustomProblem, RequestProblem
 from sc_core.repair.guards import Passage, surprises
+from sc_core.values.tool_calls import ToolCalls
 from selfcorrect.api.loaded import LoadedCorrector
 from selfcorrect.server.batcher import Batcher
 from selfcorrect.server.correcting.turns import Turns
@@ -23,15 +25,21 @@ class Engine:
     def __init__(self, loaded: LoadedCorrector, options: Options) -> None:
         self.loaded, self.settings = loaded, loaded.settings
         self.has_corrector = loaded.has_corrector
-        _ = self.has_corrector and loaded.corrector  # Loaded now, and not by a request.
+        _ = loaded.policy  # The corrector is loaded now, and not by a request.
+        self.has_checker = not isinstance(loaded.problem, RequestProblem)
+        values = loaded.problem.values if isinstance(loaded.problem, CustomProblem) else []
+        #: Whether the checker is one for lists of tool calls.
+        self.checks_calls = any(isinstance(value, ToolCalls) for value in values)
+        #: For the texts that only their request's demands apply to.
+        self.demands = RequestProblem(loaded.problem.settings)
         self.iteration = loaded.bundle.iteration if self.has_corrector else None
         self.rows = RowReader(loaded, self.has_corrector)
         self.values = ValuePool(loaded.problem, options.max_values)
         self.turns = Turns(options.max_waiting)
+        self.upstream = Upstream(self.settings)
         # Bad generator settings stop the start, not the first request.
         self.generator = loaded.generator if generator_kind(self.settings) else None
         self.steps = loaded.named_steps
-        self.upstream = Upstream(self.settings)
         self.is_remote = type(self.generator) is ServerGenerator
         #: Whether requests are forwarded. A server that only completes text has no route for them.
         self.forwards = self.is_remote and self.settings.generator.api == "chat"
@@ -48,8 +56,8 @@ class Engine:
         """Load now what the first requests would otherwise wait for."""
         if self.loaded.uses_value:
             self.values.warm()
-            if self.has_corrector:
-                surprises(self.settings, [Passage("a cat", "a dog")])
+        if self.has_corrector:
+            surprises(self.settings, [Passage("a cat", "a dog")])
 
     def draft_job(self, row: Row) -> tuple[tuple[Row, int], tuple[str, Decoding]]:
         """The item and its kind, for `drafts`."""

@@ -1,1 +1,1 @@
-"""OpenAI's two APIs: where an answer has its texts, and how to replace one or ask for it again."""
+"""The model APIs: what a request demands, where an answer has its replies, how to change one."""

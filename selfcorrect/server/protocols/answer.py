@@ -1,53 +1,84 @@
 """An upstream's answer, streamed or not. Until it is changed, it is the bytes that came."""
 
 import json
+from collections.abc import Sequence
 
-from selfcorrect.server.protocols.base import Json, Part, Protocol, add_usage
-from selfcorrect.server.protocols.events import read_events
+from selfcorrect.server.protocols.base import Protocol
+from selfcorrect.server.protocols.replies import Change, Json, Reply
+from selfcorrect.server.protocols.streams.base import BrokenOff
+from selfcorrect.server.protocols.streams.events import is_error, is_stream, read_events
+from selfcorrect.server.rows import OURS
+
+#: What reading JSON of another shape than the API's raises.
+MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class Answer:
-    def __init__(self, protocol: Protocol, content: bytes, streamed: bool) -> None:
-        self.protocol, self.content, self.streamed = protocol, content, streamed
-        self.events = read_events(content) if streamed else []
-        self.data = [event.data for event in self.events]
-        self.whole: Json = protocol.assemble(self.data) if streamed else json.loads(content)
-        self.changed = False
+    def __init__(self, protocol: Protocol, content: bytes, sent: int = 0) -> None:
+        """`sent` is how many bytes of a stream the client has already."""
+        self.protocol, self.content, self.sent = protocol, content, sent
+        # Clients go by what they asked for, so some servers get away with any content type.
+        self.is_streamed = is_stream(content)
+        self.whole: Json = {}
         #: Some servers report a failure under status 200.
-        self.failed = any(map(is_error, [self.whole, *self.data]))
-        self.parts = [] if self.failed else protocol.parts(self.whole)
+        self.has_error = False
+        try:
+            self.replies = self._read() or [Reply(unchecked="empty")]
+        except BrokenOff:
+            self.replies = [Reply(unchecked="broken_off")]
+        except MISSHAPEN:
+            self.replies = [Reply(unchecked="unreadable")]
 
-    def replace(self, part: Part, text: str, cut_off: bool) -> None:
-        self.changed = True
-        if self.streamed:
-            self.protocol.replace_in_stream(self.data, part, text, cut_off)
+    def _read(self) -> list[Reply]:
+        if self.is_streamed:
+            events = read_events(self.content)
+            self.has_error = any(is_error(event.data) for event in events)
+            self.whole = {} if self.has_error else self.protocol.stream.assemble(events)
         else:
-            self.protocol.replace(self.whole, part, text, cut_off)
+            whole = json.loads(self.content)
+            self.has_error = is_error(whole)
+            self.whole = whole
+        if self.has_error:
+            return [Reply(unchecked="upstream_error")]
+        return self.protocol.replies(self.whole)
 
-    def add_usage(self, more: Json) -> None:
-        """A stream that was asked for no usage gets none."""
-        counted = [each for each in self._totals() if isinstance(each.get("usage"), dict)]
-        if counted:
-            self.changed = True
-            add_usage(counted[-1]["usage"], more)
+    def encode(self, changes: Sequence[Change], usage: Sequence[Json], note: Json | None) -> bytes:
+        """With the changes, the usage of our retries added to its own, and our note."""
+        if not (changes or usage):
+            if note is None:
+                return self.content
+            if not self.is_streamed and OURS not in self.whole and self.content.endswith(b"}"):
+                return self.content[:-1] + b"," + json.dumps({OURS: note}).encode()[1:]
+        after = dict(self.whole)
+        for change in changes:
+            after = self.protocol.rewritten(after, change)
+        # An answer that was asked for no usage gets none.
+        for more in usage if isinstance(after.get("usage"), dict) else ():
+            after["usage"] = _summed(after["usage"], more)
+        if not self.is_streamed:
+            return json.dumps(after | ({OURS: note} if note else {})).encode()
 
-    def add_field(self, name: str, field: Json) -> None:
-        self.changed = True
-        totals = self._totals()
+        stream, held = self.protocol.stream, read_events(self.content[self.sent :])
+        held = stream.rewritten(held, self.whole, after) if changes else held
+        totals = stream.totals(held)
+        counted = [each for each in totals if isinstance(each.get("usage"), dict)]
+        if usage and counted:
+            counted[-1]["usage"] = after["usage"]
         # Only at the ends, as a stream has thousands of chunks.
-        for each in totals[:1] + totals[-2:]:
-            each[name] = field
-
-    def encode(self) -> bytes:
-        if not self.changed:
-            return self.content
-        if self.streamed:
-            return b"".join(event.encode() for event in self.events)
-        return json.dumps(self.whole).encode()
-
-    def _totals(self) -> list[Json]:
-        return self.protocol.totals(self.data) if self.streamed else [self.whole]
+        for each in totals[:1] + totals[-2:] if note else ():
+            each[OURS] = note
+        return self.content[: self.sent] + b"".join(event.encode() for event in held)
 
 
-def is_error(data: Json) -> bool:
-    return bool(data.get("error")) or data.get("type") in ("error", "response.failed")
+def _summed(total: Json, more: Json) -> Json:
+    """Every count is summed, also nested ones and those that only this provider has."""
+    summed = dict(total)
+    for name, added in more.items():
+        held = total.get(name)
+        if isinstance(added, dict) and isinstance(held, dict):
+            summed[name] = _summed(held, added)
+        elif type(added) in (int, float) and type(held) in (int, float):
+            summed[name] = held + added
+        elif held is None:
+            summed[name] = added
+    return summed

@@ -1,24 +1,19 @@
-"""What the gateway asks of an API."""
+"""What the gateway asks of an API, and what the APIs have in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-Json = dict[str, Any]
+from selfcorrect.server.protocols.replies import Call, Change, Json, Reply
+from selfcorrect.server.protocols.streams.base import StreamForm
+
 TEXT_PARTS = ("text", "input_text", "output_text")
-
-
-@dataclass(frozen=True)
-class Part:
-    """One text of an answer: a message's content, or a tool call's arguments."""
-
-    #: Its choice or output item, and its place among a choice's calls.
-    place: tuple[int, int | None]
-    text: str
-    #: The tool that it calls, and the call as the upstream wrote it.
-    tool: str | None = None
-    call: Json | None = None
-    cut_off: bool = False
+#: What the API gives where it has no verdict.
+NOT_MODERATED = {
+    "type": "error",
+    "code": "not_moderated",
+    "message": "The gateway changed this output after it was moderated.",
+}
 
 
 class Protocol(ABC):
@@ -26,99 +21,108 @@ class Protocol(ABC):
     path: str
     #: The request's own fields. Any other may be a column of the row.
     fields: frozenset[str]
+    stream: StreamForm
+
+    def __init__(self, request: Json) -> None:
+        self.request = request
 
     @abstractmethod
-    def messages(self, request: Json) -> list[Any]:
+    def messages(self) -> list[Any]:
         """The conversation, in a form that `read_turns` takes, without its images and files."""
 
     @abstractmethod
-    def schema(self, request: Json, part: Part) -> Any:
-        """The JSON Schema that the request holds this part to, if any."""
+    def schema(self) -> Any:
+        """The JSON Schema that an answer in words must fit, if any."""
+
+    def tools(self, call: Call | None = None) -> list[Json]:
+        """Those on offer, or those of them that this call may be to."""
+        return self.request.get("tools") or []
+
+    def tool_choice(self) -> Any:
+        return self.request.get("tool_choice") or "auto"
+
+    def allows_several_calls(self) -> bool:
+        return self.request.get("parallel_tool_calls") is not False
 
     @abstractmethod
-    def parts(self, answer: Json) -> list[Part]:
-        """The texts to check. A refusal is none, and nor are the words beside a tool call."""
+    def unchecked(self) -> str | None:
+        """Why no answer to this request can be checked."""
 
-    @abstractmethod
-    def assemble(self, events: list[Json]) -> Json:
-        """The answer that a stream adds up to, as far as `parts` reads it."""
+    def is_fragment(self) -> bool:
+        """Whether the upstream holds a part of the prompt that the request does not."""
+        return False
 
-    @abstractmethod
-    def replace(self, answer: Json, part: Part, text: str, cut_off: bool) -> None: ...
-
-    @abstractmethod
-    def replace_in_stream(self, events: list[Json], part: Part, text: str, cut_off: bool) -> None:
-        """The first delta gets the whole text and later ones none, so that every event stays."""
-
-    @abstractmethod
-    def totals(self, events: list[Json]) -> list[Json]:
-        """The objects of a stream that stand for the whole answer, and may hold its usage."""
-
-    @abstractmethod
-    def again(self, request: Json, part: Part, turns: list[dict[str, str]]) -> Json:
-        """The request for another try at one part. `turns` are a reask's, or empty."""
-
-    def may_repeat(self, request: Json, answer: Json) -> bool:
-        """False if sending the request again would do more than write a text."""
+    def may_repeat(self) -> bool:
+        """False if sending the request again would change what the upstream has stored."""
         return True
 
+    @abstractmethod
+    def replies(self, answer: Json) -> list[Reply]: ...
 
-def unstreamed(request: Json) -> Json:
-    return {name: cell for name, cell in request.items() if not name.startswith("stream")}
+    @abstractmethod
+    def rewritten(self, answer: Json, change: Change) -> Json:
+        """A new answer, in which whatever did not change is the same object as before."""
+
+    def resample(self) -> Json:
+        """The request for one more reply, not streamed."""
+        dropped = ("stream", "stream_options", "n")
+        return {name: cell for name, cell in self.request.items() if name not in dropped}
+
+    @abstractmethod
+    def reask(self, reply: Reply, feedback: Sequence[str]) -> Json:
+        """The request that goes on from a reply, with feedback on its words or on each call."""
 
 
 def schema_of_format(given: Any) -> Any:
-    """Chat nests the schema under `json_schema`. Responses, and llama.cpp, do not."""
+    """Chat nests the schema under `json_schema`. The other APIs, and llama.cpp, do not."""
     if not isinstance(given, dict) or given.get("type") not in ("json_schema", "json_object"):
         return None
     schema = (given.get("json_schema") or given).get("schema")
     return {"type": "object"} if schema is None and given["type"] == "json_object" else schema
 
 
-def schema_of_tool(tools: list[Json], name: str) -> Any:
-    functions = (tool.get("function") or tool for tool in tools)
-    return next((each.get("parameters") for each in functions if each.get("name") == name), None)
+def is_text(part: Any) -> bool:
+    return isinstance(part, dict) and part.get("type") in TEXT_PARTS
 
 
 def text_of(content: Any) -> str:
     """Content is a text or a list of parts."""
     if isinstance(content, list):
-        return "".join(part["text"] for part in content if _is_text(part))
+        return "".join(part["text"] for part in content if is_text(part))
     return content if isinstance(content, str) else ""
-
-
-def put_text(holder: Json, key: str, text: str) -> None:
-    if not isinstance(holder.get(key), list):
-        holder[key] = text
-        return
-    for part in filter(_is_text, holder[key]):
-        part["text"], text = text, ""
-        drop_logprobs(part)
-
-
-def drop_logprobs(holder: Json) -> None:
-    """They are the draft's tokens, which the text no longer has."""
-    if holder.get("logprobs"):
-        holder["logprobs"] = [] if isinstance(holder["logprobs"], list) else None
 
 
 def only_text(message: Json, key: str = "content") -> Json:
     if not isinstance(message.get(key), list):
         return message
-    return message | {key: [part for part in message[key] if _is_text(part)] or ""}
+    return message | {key: [part for part in message[key] if is_text(part)] or ""}
 
 
-def add_usage(total: Json, more: Json) -> None:
-    """Every count is summed, also nested ones and those that only this provider has."""
-    for name, added in more.items():
-        held = total.get(name)
-        if isinstance(added, dict) and isinstance(held, dict):
-            add_usage(held, added)
-        elif type(added) in (int, float) and type(held) in (int, float):
-            total[name] = held + added
-        elif held is None:
-            total[name] = added
+def described_by(holder: Json, retry: Json, keys: Iterable[str]) -> Json:
+    """The holder with the retry's citations, logprobs and the like in place of the draft's."""
+    described = dict(holder)
+    for key in keys:
+        if retry.get(key):
+            described[key] = retry[key]
+        elif holder.get(key):
+            described[key] = [] if isinstance(holder[key], list) else None
+    return described
 
 
-def _is_text(part: Any) -> bool:
-    return isinstance(part, dict) and part.get("type") in TEXT_PARTS
+def moderated_by(answer: Json, retry: Reply | None) -> Json:
+    """The verdict on the input stays. That on the output is the retry's, or none."""
+    if not isinstance(moderation := answer.get("moderation"), dict):
+        return answer
+    theirs = retry.answer.get("moderation") if retry else None
+    output = theirs.get("output") if isinstance(theirs, dict) else None
+    return answer | {"moderation": moderation | {"output": output or NOT_MODERATED}}
+
+
+def with_items(items: list[Json], old: list[Json], new: list[Json]) -> list[Json]:
+    """The new items take the places of the old ones, in order. Any more follow the last."""
+    places = [place for place, item in enumerate(items) if any(item is each for each in old)]
+    if not places:
+        return [*items, *new]
+    filled = {place: new[number : number + 1] for number, place in enumerate(places)}
+    filled[places[-1]] = new[len(places) - 1 :]
+    return [each for place, item in enumerate(items) for each in filled.get(place, [item])]

@@ -1,146 +1,165 @@
-"""The Chat Completions API."""
+"""OpenAI's Chat Completions API, as the servers that imitate it speak it too."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
-from sc_core.base.grouping import grouped
 from selfcorrect.server.protocols.base import (
-    Json,
-    Part,
     Protocol,
-    drop_logprobs,
+    described_by,
+    is_text,
+    moderated_by,
     only_text,
-    put_text,
     schema_of_format,
-    schema_of_tool,
     text_of,
-    unstreamed,
+    with_items,
 )
+from selfcorrect.server.protocols.replies import Call, Change, Json, Reply, new_call_id
+from selfcorrect.server.protocols.streams.chat import ABOUT_ANSWER, ABOUT_CHOICE, ChatStream
 
 CUT_OFF = ("length", "model_length", "max_tokens")
-#: With these finish reasons, what came is no answer to improve on.
-BROKEN = ("content_filter", "refusal", "error", "abort", "insufficient_system_resource")
-#: The place of the one call that the older `functions` form allows.
-OLD_CALL = -1
+#: With a finish reason that starts so, what came is no answer to improve on.
+NO_ANSWER = {
+    "content_filter": "filtered",
+    "refusal": "refusal",
+    "error": "upstream_error",
+    "abort": "broken_off",
+    "insufficient_system_resource": "broken_off",
+}
+#: DeepSeek, OpenRouter, Gemini and LiteLLM refuse calls that come back without these.
+REASONING_FIELDS = (
+    "reasoning_content",
+    "reasoning",
+    "reasoning_details",
+    "extra_content",
+    "thinking_blocks",
+)
 
 
 class Chat(Protocol):
     path = "chat/completions"
     fields = frozenset(CompletionCreateParamsStreaming.__annotations__)
+    stream = ChatStream()
 
-    def messages(self, request: Json) -> list[Any]:
-        return [only_text(message) for message in request["messages"]]
+    def messages(self) -> list[Any]:
+        return [only_text(message) for message in self.request["messages"]]
 
-    def schema(self, request: Json, part: Part) -> Any:
-        if part.tool is None:
-            return schema_of_format(request.get("response_format"))
-        return schema_of_tool(request.get("tools") or request.get("functions") or [], part.tool)
+    def schema(self) -> Any:
+        return schema_of_format(self.request.get("response_format"))
 
-    def parts(self, answer: Json) -> list[Part]:
-        choices = enumerate(answer.get("choices") or [])
-        return [part for number, choice in choices for part in _parts(number, choice)]
+    def tools(self, call: Call | None = None) -> list[Json]:
+        return super().tools() or self.request.get("functions") or []
 
-    def assemble(self, events: list[Json]) -> Json:
-        return {"choices": [_joined(pieces) for pieces in _pieces(events)]}
+    def tool_choice(self) -> Any:
+        return self.request.get("function_call") or super().tool_choice()
 
-    def replace(self, answer: Json, part: Part, text: str, cut_off: bool) -> None:
-        choice = answer["choices"][part.place[0]]
-        if (call := part.place[1]) is None:
-            put_text(choice["message"], "content", text)
-        else:
-            _function(_calls(choice["message"])[call])["arguments"] = text
-        _finish(choice, part, cut_off)
+    def allows_several_calls(self) -> bool:
+        return super().allows_several_calls() and not self._has_functions
 
-    def replace_in_stream(self, events: list[Json], part: Part, text: str, cut_off: bool) -> None:
-        for choice in _pieces(events)[part.place[0]]:
-            delta = choice.get("delta") or {}
-            if part.place[1] is None and text_of(delta.get("content")):
-                put_text(delta, "content", text)
-                text = ""
-            elif (call := part.place[1]) is not None and _function(_calls(delta).get(call, {})):
-                _function(_calls(delta)[call])["arguments"] = text
-                text = ""
-            _finish(choice, part, cut_off)
+    def unchecked(self) -> str | None:
+        if "audio" in (self.request.get("modalities") or ()):
+            return "audio"
+        return "prefill" if self.request["messages"][-1].get("role") == "assistant" else None
 
-    def totals(self, events: list[Json]) -> list[Json]:
-        return [event for event in events if "choices" in event]
+    def replies(self, answer: Json) -> list[Reply]:
+        return [_reply(answer, number) for number in range(len(answer["choices"]))]
 
-    def again(self, request: Json, part: Part, turns: list[dict[str, str]]) -> Json:
-        added: list[Json] = list(turns)
-        if turns and part.call:
-            text, feedback = (turn["content"] for turn in turns)
-            function = {"name": part.tool, "arguments": text}
-            if part.place[1] == OLD_CALL:
-                said: Json = {"function_call": function}
-                result = {"role": "function", "name": part.tool}
-            else:
-                call = {name: cell for name, cell in part.call.items() if name != "index"}
-                said = {"tool_calls": [call | {"function": function}]}
-                result = {"role": "tool", "tool_call_id": part.call.get("id")}
-            added = [{"role": "assistant", "content": None} | said, result | {"content": feedback}]
-        one = {name: cell for name, cell in unstreamed(request).items() if name != "n"}
-        return one | {"messages": [*request["messages"], *added]}
+    def rewritten(self, answer: Json, change: Change) -> Json:
+        new, retry = change.new, change.retry_of_words
+        choices = list(answer["choices"])
+        theirs = retry.answer["choices"][retry.number] if retry else {}
+        choice = described_by(choices[new.number], theirs, ABOUT_CHOICE)
+        message = choice["message"]
+        if change.has_new_words:
+            message = described_by(message, theirs.get("message", {}), ["annotations"])
+            message["content"] = _content(message.get("content"), new.content)
+        if change.has_new_calls:
+            calls = ("tool_calls", "function_call")
+            message = {key: cell for key, cell in message.items() if key not in calls or not cell}
+            message |= self._written_calls(new.calls)
+        if change.has_new_ending:
+            calling = "function_call" if message.get("function_call") else "tool_calls"
+            choice["finish_reason"] = "length" if new.cut_off else calling if new.calls else "stop"
+        choices[new.number] = choice | {"message": message}
 
+        # What is said of the whole answer is about all of its choices.
+        alone = change.retry if len(choices) == 1 else None
+        if change.has_new_words:
+            answer = described_by(answer, alone.answer if alone else {}, ABOUT_ANSWER)
+        return moderated_by(answer, alone) | {"choices": choices}
 
-def _parts(number: int, choice: Json) -> Iterator[Part]:
-    message, reason = choice.get("message") or {}, choice.get("finish_reason") or ""
-    if reason.startswith(BROKEN) or choice.get("error") or message.get("refusal"):
-        return
-    calls = _calls(message)
-    for place, call in calls.items():
-        if isinstance(arguments := _function(call).get("arguments"), str):
-            name = _function(call).get("name") or ""
-            yield Part((number, place), arguments, name, call, reason in CUT_OFF)
-    if not calls and not message.get("audio") and (text := text_of(message.get("content"))):
-        yield Part((number, None), text, cut_off=reason in CUT_OFF)
+    def reask(self, reply: Reply, feedback: Sequence[str]) -> Json:
+        turn: Json = {"role": "assistant", "content": reply.text or None}
+        answers: list[Json] = [{"role": "user", "content": feedback[0]}]
+        if reply.calls:
+            message = reply.answer["choices"][reply.number]["message"]
+            turn |= {key: message[key] for key in REASONING_FIELDS if message.get(key)}
+            turn |= self._written_calls([_as_input(call) for call in reply.calls])
+        if "function_call" in turn:
+            answers = [{"role": "function", "name": reply.calls[0].name, "content": feedback[0]}]
+        elif "tool_calls" in turn:
+            answers = [
+                {"role": "tool", "tool_call_id": call["id"], "content": said}
+                for call, said in zip(turn["tool_calls"], feedback, strict=True)
+            ]
+        return self.resample() | {"messages": [*self.request["messages"], turn, *answers]}
 
+    @property
+    def _has_functions(self) -> bool:
+        """Whether the request has the older form of tools, which allows one call."""
+        return bool(self.request.get("functions")) and not self.request.get("tools")
 
-def _calls(message: Json) -> dict[int, Json]:
-    """Of a message or a delta, by the `index` that joins a streamed call's pieces."""
-    if old := message.get("function_call"):
-        return {OLD_CALL: {"function": old}}
-    calls = enumerate(message.get("tool_calls") or [])
-    return {call.get("index", place): call for place, call in calls}
-
-
-def _function(call: Json) -> Json:
-    return call.get("function") or {}
+    def _written_calls(self, calls: Sequence[Call]) -> Json:
+        written = [_written(call) for call in calls]
+        if self._has_functions and written:
+            (only,) = written
+            return {"function_call": only["function"]}
+        return {"tool_calls": written} if written else {}
 
 
-def _pieces(events: list[Json]) -> list[list[Json]]:
-    """For each choice of a stream, its piece of each chunk."""
-    pieces = (choice for event in events for choice in event.get("choices") or [])
-    by_index = grouped((choice.get("index") or 0, choice) for choice in pieces)
-    return [by_index[index] for index in sorted(by_index)]
+def _reply(answer: Json, number: int) -> Reply:
+    choice = answer["choices"][number]
+    message, reason = choice["message"], (choice.get("finish_reason") or "").lower()
+    unchecked = next((why for start, why in NO_ANSWER.items() if reason.startswith(start)), None)
+    if choice.get("error"):
+        unchecked = "upstream_error"
+    elif message.get("refusal"):
+        unchecked = "refusal"
+    elif message.get("audio"):
+        unchecked = "audio"
+    listed = message.get("tool_calls") or []
+    if not listed and message.get("function_call"):
+        listed = [{"function": message["function_call"]}]
+    calls = tuple(map(_call, listed))
+    content = text_of(message.get("content"))
+    return Reply(content, calls, reason in CUT_OFF, unchecked, answer=answer, number=number)
 
 
-def _joined(pieces: list[Json]) -> Json:
-    deltas = [piece.get("delta") or {} for piece in pieces]
-    message: Json = {
-        "content": "".join(text_of(delta.get("content")) for delta in deltas),
-        **{key: any(delta.get(key) for delta in deltas) for key in ("refusal", "audio")},
-    }
-    for place, own in grouped(each for delta in deltas for each in _calls(delta).items()).items():
-        function = {
-            key: "".join(_function(call).get(key) or "" for call in own)
-            for key in ("name", "arguments")
-        }
-        if place == OLD_CALL:
-            message["function_call"] = function
-        else:
-            # Whole calls under one index cannot be told apart, and are left alone.
-            is_plain = function["name"] and len({c.get("id") for c in own} - {None, ""}) < 2
-            call = own[0] | {"index": place, "function": function if is_plain else None}
-            message.setdefault("tool_calls", []).append(call)
-    # With no finish reason, it was broken off.
-    reason = next(filter(None, (piece.get("finish_reason") for piece in pieces)), "error")
-    return {"message": message, "finish_reason": reason}
+def _call(source: Json) -> Call:
+    if not (function := source.get("function")):
+        return Call.other(source)
+    return Call.read(function.get("name"), function.get("arguments"), source.get("id"), source)
 
 
-def _finish(choice: Json, part: Part, cut_off: bool) -> None:
-    drop_logprobs(choice)
-    if choice.get("finish_reason") and cut_off != part.cut_off:
-        whole = {None: "stop", OLD_CALL: "function_call"}.get(part.place[1], "tool_calls")
-        choice["finish_reason"] = "length" if cut_off else whole
+def _written(call: Call) -> Json:
+    if call.unchecked:
+        return call.source
+    written = call.source or {"id": call.id, "type": "function"}
+    function = {"name": call.name, "arguments": call.written_arguments}
+    return written | {"function": written.get("function", {}) | function}
+
+
+def _as_input(call: Call) -> Call:
+    """A request's calls have an id, no index, and their arguments as text."""
+    source = {key: cell for key, cell in call.source.items() if key != "index"}
+    source |= {"id": call.id or new_call_id(), "type": "function"}
+    return Call(call.name, call.arguments, source=source)
+
+
+def _content(old: Any, text: str) -> Any:
+    """Mistral's content is a list, which holds the reasoning too."""
+    if not isinstance(old, list):
+        return text or None
+    new = [{"type": "text", "text": text}] if text else []
+    return with_items(old, list(filter(is_text, old)), new)

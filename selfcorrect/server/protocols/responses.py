@@ -1,152 +1,189 @@
-"""The Responses API."""
+"""OpenAI's Responses API."""
 
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
 from sc_core.data.chats import with_system
 from selfcorrect.server.protocols.base import (
-    Json,
-    Part,
     Protocol,
-    drop_logprobs,
+    described_by,
+    is_text,
+    moderated_by,
     only_text,
-    put_text,
     schema_of_format,
-    schema_of_tool,
     text_of,
-    unstreamed,
+    with_items,
 )
+from selfcorrect.server.protocols.replies import Call, Change, Json, Reply
+from selfcorrect.server.protocols.streams.responses import ResponsesStream
 
-LAST_EVENTS = ("response.completed", "response.incomplete")
-#: Items that the model only wrote. Any other may be a tool that the upstream itself ran.
+#: Items of the input that a prompt shows, beside the messages.
+CALLS_AND_RESULTS = (
+    "function_call",
+    "function_call_output",
+    "custom_tool_call",
+    "custom_tool_call_output",
+)
+#: Items of the output that the model only wrote. Any other may be a tool that the upstream ran.
 WRITTEN = ("message", "reasoning", "function_call", "custom_tool_call")
+#: With one of these, the upstream adds to the request from what it has stored.
+STORED = ("previous_response_id", "conversation", "prompt")
 
 
 class Responses(Protocol):
     path = "responses"
     fields = frozenset(ResponseCreateParamsStreaming.__annotations__)
+    stream = ResponsesStream()
 
-    def messages(self, request: Json) -> list[Any]:
+    def messages(self) -> list[Any]:
         items = [
             only_text(only_text(item), "output")
-            for item in _input(request)
-            if "role" in item or item.get("type") in ("function_call", "function_call_output")
+            for item in self._input
+            if item.get("type", "message") in ("message", *CALLS_AND_RESULTS)
+            and ("role" in item or "call_id" in item)
         ]
-        return with_system(items, {"instructions": request.get("instructions")}) if items else []
+        system = {"instructions": self.request.get("instructions")}
+        return with_system(items, system) if items else []
 
-    def schema(self, request: Json, part: Part) -> Any:
-        if part.tool is None:
-            return schema_of_format((request.get("text") or {}).get("format"))
-        tools = request.get("tools") or []
-        if namespace := (part.call or {}).get("namespace"):
-            tools = next((t.get("tools", []) for t in tools if t.get("name") == namespace), [])
-        return schema_of_tool(tools, part.tool)
+    def schema(self) -> Any:
+        return schema_of_format((self.request.get("text") or {}).get("format"))
 
-    def parts(self, answer: Json) -> list[Part]:
+    def tools(self, call: Call | None = None) -> list[Json]:
+        tools = [*super().tools(), *(t for item in self._input for t in item.get("tools") or ())]
+        if call is None:
+            return tools
+        # Two namespaces may each have a tool of one name.
+        if namespace := call.source.get("namespace"):
+            tools = [tool for tool in tools if tool.get("name") == namespace] or tools
+        names = {each.get("name") for tool in tools for each in tool.get("tools") or [tool]}
+        has_more = self.request.get("prompt") or any(t.get("type") == "tool_search" for t in tools)
+        return [] if has_more and call.name not in names else tools
+
+    def unchecked(self) -> str | None:
+        # The client fetches the upstream's own copy later.
+        if self.request.get("background"):
+            return "background"
+        is_prefill = self._input and self._input[-1].get("role") == "assistant"
+        return "prefill" if is_prefill and self.request.get("continue_final_message") else None
+
+    def is_fragment(self) -> bool:
+        refers = any(item.get("type") == "item_reference" for item in self._input)
+        return refers or any(map(self.request.get, STORED))
+
+    def may_repeat(self) -> bool:
+        return not self.request.get("conversation")
+
+    def replies(self, answer: Json) -> list[Reply]:
+        output = answer["output"]
         reason = (answer.get("incomplete_details") or {}).get("reason")
-        cut_off = reason == "max_output_tokens"
-        if answer.get("status") not in (None, "completed") and not cut_off:
-            return []
-        items = list(enumerate(answer.get("output") or []))
-        if any(item.get("type") in ("function_call", "custom_tool_call") for _, item in items):
-            return [
-                Part((place, None), item["arguments"], item["name"], item, cut_off)
-                for place, item in items
-                if item.get("type") == "function_call"
+        message = _last_message(output)
+        content = message.get("content") or []
+        reply = Reply(
+            text_of(content),
+            tuple(_calls(output)),
+            cut_off=reason == "max_output_tokens",
+            ran_tools=any(item.get("type") not in WRITTEN for item in output),
+            answer=answer,
+        )
+        if answer.get("status") not in (None, "completed") and not reply.cut_off:
+            why = "filtered" if reason == "content_filter" else "broken_off"
+            return [replace(reply, unchecked=why)]
+        if any(isinstance(part, dict) and part.get("type") == "refusal" for part in content):
+            return [replace(reply, unchecked="refusal")]
+        return [reply]
+
+    def rewritten(self, answer: Json, change: Change) -> Json:
+        output, status = answer["output"], "incomplete" if change.new.cut_off else "completed"
+        ending = {"status": status} if change.has_new_ending else {}
+        old: list[Json] = []
+        new: list[Json] = []
+        if change.has_new_words:
+            old.append(_last_message(output))
+            new += [_message(old[0], change) | ending] if change.new.content else []
+        if change.has_new_calls:
+            old += [call.source for call in change.old.calls]
+            new += [
+                call.source if call in change.old.calls else _item(call) | ending
+                for call in change.new.calls
             ]
-        # Messages before the last are commentary on the way to it.
-        messages = [(place, item) for place, item in items if item.get("type") == "message"]
-        return [
-            Part((place, None), text, cut_off=cut_off)
-            for place, item in messages[-1:]
-            if (text := text_of(item["content"]))
-            and all(each.get("type") != "refusal" for each in item["content"])
+        answer = moderated_by(answer, change.retry) | {"output": with_items(output, old, new)}
+        if isinstance(answer.get("output_text"), str):
+            messages = (item for item in answer["output"] if item.get("type") == "message")
+            answer["output_text"] = "".join(text_of(item["content"]) for item in messages)
+        if change.new.cut_off != change.old.cut_off:
+            details = {"reason": "max_output_tokens"} if change.new.cut_off else None
+            answer |= {"status": status, "incomplete_details": details}
+        return answer
+
+    def reask(self, reply: Reply, feedback: Sequence[str]) -> Json:
+        if not reply.calls:
+            # llama.cpp refuses an assistant's turn that does not say what it is.
+            turns = [
+                {"type": "message", "role": "assistant", "content": reply.text},
+                {"type": "message", "role": "user", "content": feedback[0]},
+            ]
+            return self.resample() | {"input": [*self._input, *turns]}
+        # Reasoning that is only an id may not be stored, and a call's `id` would ask for it.
+        reasoning = [
+            item
+            for item in reply.answer["output"]
+            if item.get("type") == "reasoning"
+            and (item.get("encrypted_content") or item.get("content"))
         ]
+        dropped = ("status",) if reasoning else ("status", "id")
+        calls = [_item(replace(call, is_object=False)) for call in reply.calls]
+        turns = [{key: cell for key, cell in call.items() if key not in dropped} for call in calls]
+        results: list[Json] = [
+            {"type": "function_call_output", "call_id": call.id, "output": said}
+            for call, said in zip(reply.calls, feedback, strict=True)
+        ]
+        return self.resample() | {"input": [*self._input, *reasoning, *turns, *results]}
 
-    def assemble(self, events: list[Json]) -> Json:
-        return next(iter(self.totals(events)), {})
-
-    def replace(self, answer: Json, part: Part, text: str, cut_off: bool) -> None:
-        _put(answer["output"][part.place[0]], part, text, cut_off)
-        if isinstance(answer.get("output_text"), str) and part.tool is None:
-            answer["output_text"] = "".join(
-                text_of(item["content"]) for item in answer["output"] if item["type"] == "message"
-            )
-        if cut_off != part.cut_off:
-            answer["status"] = _status(cut_off)
-            answer["incomplete_details"] = {"reason": "max_output_tokens"} if cut_off else None
-
-    def replace_in_stream(self, events: list[Json], part: Part, text: str, cut_off: bool) -> None:
-        item = self.assemble(events)["output"][part.place[0]]
-        given: set[str] = set()
-
-        def once(kind: str) -> str:
-            is_first = kind not in given
-            given.add(kind)
-            return text if is_first else ""
-
-        for event in events:
-            kind = event.get("type", "").removeprefix("response.")
-            if event.get("type") in LAST_EVENTS:
-                self.replace(event["response"], part, text, cut_off)
-                if cut_off != part.cut_off:
-                    event["type"] = f"response.{_status(cut_off)}"
-            elif not _is_about(event, item, part.place[0]):
-                continue
-            elif kind in ("output_text.delta", "function_call_arguments.delta"):
-                event["delta"] = once(kind)
-                drop_logprobs(event)
-            elif kind in ("output_text.done", "function_call_arguments.done"):
-                event["arguments" if part.tool is not None else "text"] = once(kind)
-                drop_logprobs(event)
-            elif kind == "content_part.done" and event["part"].get("type") == "output_text":
-                event["part"]["text"] = once(kind)
-                drop_logprobs(event["part"])
-            elif kind == "output_item.done":
-                _put(event["item"], part, text, cut_off)
-
-    def totals(self, events: list[Json]) -> list[Json]:
-        return [event["response"] for event in events if event.get("type") in LAST_EVENTS]
-
-    def again(self, request: Json, part: Part, turns: list[dict[str, str]]) -> Json:
-        # llama.cpp refuses an assistant's turn that does not say what it is.
-        added: list[Json] = [{"type": "message"} | turn for turn in turns]
-        if turns and part.call:
-            # With its `id`, OpenAI would want the call's reasoning item too.
-            call = {k: v for k, v in part.call.items() if k not in ("id", "status")}
-            result = {"type": "function_call_output", "call_id": call["call_id"]}
-            added = [
-                call | {"arguments": turns[0]["content"]},
-                result | {"output": turns[1]["content"]},
-            ]
-        again = {name: cell for name, cell in unstreamed(request).items() if name != "background"}
-        return again | {"input": [*_input(request), *added]} if added else again
-
-    def may_repeat(self, request: Json, answer: Json) -> bool:
-        # A stored conversation would gain the retry's turns.
-        only_wrote = all(item.get("type") in WRITTEN for item in answer.get("output") or [])
-        return only_wrote and not request.get("conversation")
+    @property
+    def _input(self) -> list[Json]:
+        given = self.request.get("input") or []
+        return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
 
-def _input(request: Json) -> list[Json]:
-    given = request.get("input") or []
-    return [{"role": "user", "content": given}] if isinstance(given, str) else given
+def _last_message(output: list[Json]) -> Json:
+    """Those before it are commentary on the way to it."""
+    return next((item for item in reversed(output) if item.get("type") == "message"), {})
 
 
-def _status(cut_off: bool) -> str:
-    return "incomplete" if cut_off else "completed"
+def _calls(output: list[Json]) -> list[Call]:
+    """Those that the client must answer. One that the upstream ran is followed by its result."""
+    answered = {item.get("call_id") for item in output if item["type"].endswith("_output")} - {None}
+    calls = []
+    for item in output:
+        call_id = item.get("call_id")
+        if call_id in answered:
+            continue
+        if item["type"] == "function_call":
+            calls.append(Call.read(item.get("name"), item.get("arguments"), call_id, item))
+        elif call_id or item["type"] == "mcp_approval_request":
+            calls.append(Call.other(item))
+    return calls
 
 
-def _put(item: Json, part: Part, text: str, cut_off: bool) -> None:
-    put_text(item, "content" if part.tool is None else "arguments", text)
-    if cut_off != part.cut_off:
-        item["status"] = _status(cut_off)
+def _new_item(kind: str, prefix: str) -> Json:
+    return {"type": kind, "id": f"{prefix}_{uuid.uuid4().hex}", "status": "completed"}
 
 
-def _is_about(event: Json, item: Json, place: int) -> bool:
-    if "output_index" in event:
-        return bool(event["output_index"] == place)
-    # llama.cpp's events name their item, and give no index.
-    named = event.get("item_id") or (event.get("item") or {}).get("id")
-    return named is not None and named == item.get("id")
+def _item(call: Call) -> Json:
+    item = call.source or _new_item("function_call", "fc")
+    return item | {"call_id": call.id, "name": call.name, "arguments": call.written_arguments}
+
+
+def _message(draft: Json, change: Change) -> Json:
+    """It keeps the draft's id, as OpenAI ties the reasoning before it to that."""
+    message = draft or _new_item("message", "msg") | {"role": "assistant"}
+    if retry := change.retry_of_words:
+        return message | {"content": _last_message(retry.answer["output"])["content"]}
+    blank: Json = {"type": "output_text", "annotations": []}
+    part = next(filter(is_text, message.get("content") or ()), blank)
+    part = described_by(part, {}, ["annotations", "logprobs"])
+    return message | {"content": [part | {"text": change.new.content}]}

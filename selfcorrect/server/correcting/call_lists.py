@@ -1,0 +1,100 @@
+"""Tool calls as the text that the repair loop works on, and a retry's calls put in their places."""
+
+import json
+import re
+from collections.abc import Collection, Sequence
+from itertools import product
+
+from sc_core.exact.calls import read_calls
+from sc_core.exact.documents import UNREADABLE, read_json, write_json
+from selfcorrect.server.protocols.replies import Call
+
+#: A string, whole or not, or a brace.
+_STRING_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}]', re.DOTALL)
+_KEY_OR_WORD = re.compile(r"""\w++["']?\s*+:|(\w++)""")
+
+
+def is_object(arguments: str) -> bool:
+    try:
+        return isinstance(read_json(arguments), dict)
+    except UNREADABLE:
+        return False
+
+
+def call_list(calls: Sequence[Call]) -> str:
+    """Arguments that are no object are given as text, so that their fault is not the list's."""
+    items = []
+    for call in calls:
+        arguments = call.arguments if is_object(call.arguments) else write_json(call.arguments)
+        items.append(f'{{"name": {write_json(call.name)}, "arguments": {arguments}}}')
+    return f"[{', '.join(items)}]"
+
+
+def read_call_list(text: str) -> list[Call]:
+    """Empty if the text is no such list."""
+    try:
+        calls, _ = read_calls(text)
+    except UNREADABLE:
+        return []
+    texts = [
+        c.arguments if isinstance(c.arguments, str) else write_json(c.arguments) for c in calls
+    ]
+    return [Call(call.name, arguments) for call, arguments in zip(calls, texts, strict=True)]
+
+
+def apart(call: Call) -> list[Call]:
+    """A server that loses a call's index runs the arguments of several calls together."""
+    arguments = call.arguments
+    try:
+        if isinstance(inner := json.loads(arguments), str):  # Encoded twice.
+            arguments = inner
+    except UNREADABLE:
+        pass
+    starts, depth = [], 0
+    for found in _STRING_OR_BRACE.finditer(arguments):
+        if found[0] == "{" and depth == 0:
+            starts.append(found.start())
+        depth = max(depth + (found[0] == "{") - (found[0] == "}"), 0)
+    if len(starts) < 2:
+        return [call]
+    spans = zip(starts, [*starts[1:], len(arguments)], strict=True)
+    return distinct([Call(call.name, arguments[a:b].rstrip(", \n]")) for a, b in spans])
+
+
+def distinct(calls: Sequence[Call]) -> list[Call]:
+    return [call for place, call in enumerate(calls) if not any(map(call.is_same, calls[:place]))]
+
+
+def matched(
+    turn: Sequence[Call], own: range, retried: Sequence[Call], allowed: Collection[str]
+) -> tuple[list[Call], list[Call]]:
+    """The turn's `own` calls as a retry gives them, and those of the retry's that are new.
+
+    A retry may repeat the whole turn or any part of it. A call that it leaves out stays as it was,
+    so none is lost. `allowed` names the tools that may be called.
+    """
+    retried = distinct(retried)
+
+    def likeness(pair: tuple[int, int]) -> tuple[bool, bool, float, bool, bool]:
+        old, new = turn[pair[0]], retried[pair[1]]
+        has_its_place = len(turn) == len(retried) and pair[0] == pair[1]
+        is_own = pair[0] in own
+        return old.is_same(new), old.name == new.name, _share_kept(old, new), has_its_place, is_own
+
+    pairs = [
+        (old, new)
+        for old, new in product(range(len(turn)), range(len(retried)))
+        if turn[old].name == retried[new].name or turn[old].name not in allowed
+    ]
+    chosen: dict[int, int] = {}
+    for old, new in sorted(pairs, key=likeness, reverse=True):
+        if old not in chosen and new not in chosen.values():
+            chosen[old] = new
+    ours = [retried[chosen[place]] if place in chosen else turn[place] for place in own]
+    return ours, [call for place, call in enumerate(retried) if place not in chosen.values()]
+
+
+def _share_kept(old: Call, new: Call) -> float:
+    """Of the words and numbers in the old call's values."""
+    before, after = (set(_KEY_OR_WORD.findall(c.arguments.casefold())) - {""} for c in (old, new))
+    return len(before & after) / len(before) if before else 1.0
