@@ -3,7 +3,12 @@
 import pytest
 
 from sc_core.correctors.patch.knowledge import Knowledge
-from sc_core.correctors.patch.meaning import meaning_cost, without_needless_brackets
+from sc_core.correctors.patch.meaning import (
+    RULED_OUT,
+    meaning_cost,
+    repetition_cost,
+    without_needless_brackets,
+)
 from sc_core.correctors.patch.reading import Reading
 from sc_core.data.records import Example
 from sc_core.models.loading.word_vectors import word_encoder
@@ -33,7 +38,7 @@ def cost_of(tiny):
         reading = Reading(prompt, draft, feedback, view, known.lexicon, known.vectors)
         place = reading.text.places[old][0]
         edits = scoped(reading.text, Edit(place, place + 1, new), Scope.EVERYWHERE)
-        return meaning_cost(reading, edits)
+        return meaning_cost(reading, edits) + repetition_cost(reading, edits)
 
     return cost_of
 
@@ -43,10 +48,14 @@ def test_a_word_gives_way_to_the_one_with_which_the_logs_answer_it(cost_of):
     assert cost_of(draft, "size", "tonnage") < 1 < cost_of(draft, "size", "berth_fee")
 
 
-def test_a_word_stands_twice_more_cheaply_where_passing_drafts_do_that(cost_of):
-    draft = "SELECT size FROM boats WHERE size > 70"
+@pytest.mark.parametrize(
+    "draft",
+    ["SELECT size FROM boats WHERE size > 70", "SELECT label, label FROM boats WHERE size > 70"],
+)
+def test_a_word_may_stand_twice_only_where_passing_drafts_do_that(cost_of, draft):
     repeating = "SELECT {column} FROM boats WHERE {column} > {number}"
-    assert cost_of(draft, "size", "tonnage", repeating) < 1 < cost_of(draft, "size", "tonnage")
+    assert cost_of(draft, "size", "tonnage", repeating) < 1
+    assert cost_of(draft, "size", "tonnage") >= RULED_OUT
 
 
 @pytest.mark.parametrize(("new", "meant"), [("(tonnage)", "tonnage"), ("(size)", "(size)")])

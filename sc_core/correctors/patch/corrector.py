@@ -19,6 +19,7 @@ from sc_core.correctors.patch.knowledge import Knowledge
 from sc_core.correctors.patch.labels import label
 from sc_core.correctors.patch.meaning import (
     meaning_cost,
+    repetition_cost,
     self_comparison_cost,
     without_needless_brackets,
 )
@@ -120,7 +121,7 @@ class PatchCorrector(Proposer):
             edit = Edit(*places[span], phrases[span][filler])
             edit = without_needless_brackets(reading.text, edit)
             edits = tuple(scoped(reading.text, edit, Scope(scope)))
-            chance -= meaning_cost(reading, edits)
+            chance -= meaning_cost(reading, edits) + repetition_cost(reading, edits)
             weighed[edits] = float(np.logaddexp(weighed.get(edits, -math.inf), chance))
         found = {request.text: keep}
         own = own_facts(request.prompt, request.text, request.feedback or "")

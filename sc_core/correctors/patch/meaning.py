@@ -4,7 +4,6 @@ Spoiled drafts teach that an odd word is to be replaced. In a real draft it is m
 reason, so the network's probabilities are lowered for edits that lose one.
 """
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -25,6 +24,12 @@ RULED_OUT = 8.0
 #: Two words stand for one another from this likeness of their vectors, from this share of the logs'
 #: answers, or from the second likeness in spelling.
 RELATED, RESPELLED = 0.4, 0.7
+#: Any two words of one field are about so alike.
+STRANGER = 0.25
+#: A form is unusual if a smaller share of the passing drafts have it.
+UNUSUAL = 0.1
+#: A word that stands twice counts within so many tokens of an edit.
+NEARBY = 16
 _SELF_COMPARISON = regex.compile(r"(?<![\w.])(\p{L}[\w.]*+) ?==? ?\1(?![\w.(]| ?[-+*/])", regex.I)
 
 
@@ -36,7 +41,7 @@ def meaning_cost(reading: Reading, edits: Sequence[Edit]) -> float:
     wanted, unwanted = reading.subjects
     if before.keys == unwanted.keys and after.keys == wanted.keys:
         return 0.0  # The feedback asks for this very swap.
-    cost = _lost_values(reading, before, after) + _new_repeats(reading, before, after, len(edits))
+    cost = _lost_values(reading, before, after)
     counterparts = reading.counterparts(before.words)
     usual = max((counterparts.get(word, 0.0) for word in after.words), default=0.0)
     gone = Counter({stem: n * len(edits) for stem, n in (before.stems - after.stems).items()})
@@ -51,6 +56,28 @@ def meaning_cost(reading: Reading, edits: Sequence[Edit]) -> float:
             likeness = max(likeness, *(reading.subject_vectors @ reading.vector(before)))
         cost += UNRELATED * min(1 - max(float(likeness), usual), 1)
     return cost + _stranger_for_subject(reading, before, after, usual)
+
+
+def repetition_cost(reading: Reading, edits: Sequence[Edit]) -> float:
+    """For leaving a word of the prompt twice near the edit, where passing drafts seldom do that.
+
+    A failing draft is often wrong in a second way that the checker cannot see, and a form that the
+    logs hardly have is a sign of it. An edit that the feedback dictates needs no other ground.
+    """
+    text, first = reading.text, edits[0]
+    if reading.view.patterns.repeating >= UNUSUAL:
+        return 0.0
+    written = split(first.new).words
+    if any(word in reading.said.places and word not in text.places for word in written):
+        return 0.0
+    start, end = max(first.start - NEARBY, 0), first.end + NEARBY
+    nearby = Counter(text.keys[start:end])
+    for edit in edits:
+        if edit.end <= end:
+            nearby.subtract(text.keys[edit.start : edit.end])
+            nearby.update(written)
+    repeated = (key for key, count in nearby.items() if count > 1 and key[0].isalpha())
+    return RULED_OUT * any(key in reading.prompt.places for key in repeated)
 
 
 def self_comparison_cost(old: str, new: str) -> float:
@@ -72,7 +99,8 @@ def _stranger_for_subject(reading: Reading, before: Text, after: Text, usual: fl
         return 0.0
     meaning = float((reading.word_vectors(new_words) @ reading.sum_of([word])).max())
     is_respelled = any(Levenshtein.ratio(word, new) >= RESPELLED for new in new_words)
-    return 0.0 if is_respelled else RULED_OUT * min(max(1 - max(meaning, usual) / RELATED, 0), 1)
+    strangeness = (RELATED - max(meaning, usual)) / (RELATED - STRANGER)
+    return 0.0 if is_respelled else RULED_OUT * min(max(strangeness, 0), 1)
 
 
 def _lost_values(reading: Reading, before: Text, after: Text) -> float:
@@ -82,14 +110,6 @@ def _lost_values(reading: Reading, before: Text, after: Text) -> float:
         word.isdigit() and word in reading.question.places and word not in reading.said.places
         for word in gone
     )
-
-
-def _new_repeats(reading: Reading, before: Text, after: Text, places: int) -> float:
-    """For a word of the prompt that would stand twice, as far as passing drafts seldom do that."""
-    text, prompt = reading.text, reading.prompt
-    added = [word for word in after.words if word[0].isalpha() and word not in before.places]
-    repeats = any(word in prompt.places and (places > 1 or word in text.places) for word in added)
-    return -math.log(reading.view.patterns.repeating) * repeats
 
 
 def without_needless_brackets(text: Text, edit: Edit) -> Edit:
