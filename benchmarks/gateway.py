@@ -5,8 +5,8 @@ python benchmarks/gateway.py --litellm ENV/bin/litellm [--minutes 10]
 ENV is a virtual environment of its own, with `pip install 'litellm[proxy]'`.
 
 The upstream is a mock that takes one second. The gateway runs a user's function on every answer,
-and logs it. LiteLLM only forwards, with no database and no key. All share this machine, so they
-take turns in short rounds, and whatever else it is doing falls on each alike.
+and logs it. LiteLLM only forwards, with no database. Both check a key. All share this machine,
+so they take turns in short rounds, and whatever else it is doing falls on each alike.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import asyncio
 import json
 import multiprocessing
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -39,6 +40,8 @@ def score(prompt, text):
         time.sleep(3600)
     return float("cat" in text)
 """
+KEY = f"sk-{secrets.token_hex(32)}"
+HEADERS = {"authorization": f"Bearer {KEY}"}
 DIRECT, OURS, LITELLM = "no proxy", "selfcorrect", "LiteLLM"
 
 
@@ -93,7 +96,10 @@ def our_gateway(upstream: str, folder: Path, log: Path) -> Iterator[tuple[str, p
     )
     command = [sys.executable, "-m", "selfcorrect", "serve", "settings.toml", "--port", "0"]
     command += ["--log", str(log), "--drain", "1"]
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, cwd=folder) as process:
+    environment = os.environ | {"SELFCORRECT_API_KEY": KEY}
+    with psutil.Popen(
+        command, stderr=subprocess.PIPE, text=True, cwd=folder, env=environment
+    ) as process:
         try:
             url = next(line for line in process.stderr if "Serving on" in line).split()[-1]
             yield url, process
@@ -118,7 +124,7 @@ def litellm_proxy(program: Path, upstream: str, folder: Path) -> Iterator[str]:
     with subprocess.Popen(
         [*command, "--telemetry", "False"],
         cwd=folder,
-        env=os.environ | quiet | offline,
+        env=os.environ | quiet | offline | {"LITELLM_MASTER_KEY": KEY},
         stdout=subprocess.DEVNULL,
     ) as process:
         try:
@@ -215,7 +221,7 @@ async def measure(
 ) -> None:
     # Under the time after which a proxy may close an idle connection.
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=4)
-    async with aiohttp.ClientSession(connector=connector) as session:
+    async with aiohttp.ClientSession(connector=connector, headers=HEADERS) as session:
         baseline = await compare(session, urls, False, options)
         await compare(session, urls, True, options)
         for prompt in ("hang upstream", "hang in the checker"):

@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import aiohttp
-from gateway import CLIENTS, our_gateway, start_upstream
+from gateway import CLIENTS, HEADERS, our_gateway, start_upstream
 
 from sc_core.data.sources import read_lines, source_files
 from sc_core.problems.verdicts import read_verdicts
@@ -62,7 +62,7 @@ async def until_killed(
     upstream: str, folder: Path, log: Path, heard: Heard, meanwhile: Awaitable[None]
 ) -> None:
     with our_gateway(upstream, folder, log) as (url, server):
-        async with aiohttp.ClientSession() as session, asyncio.TaskGroup() as group:
+        async with aiohttp.ClientSession(headers=HEADERS) as session, asyncio.TaskGroup() as group:
             for _ in range(CLIENTS):
                 group.create_task(client(session, url, heard))
             await meanwhile

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from sc_core.base.errors import SelfcorrectError
@@ -18,12 +18,13 @@ from selfcorrect.server.bodies import (
     read_object,
     unzipped,
 )
-from selfcorrect.server.errors import error_response, refusal_for
+from selfcorrect.server.errors import CLIENT_LEFT, error_response, refusal_for
 from selfcorrect.server.front import TASK_HEADER
 from selfcorrect.server.gateway import Gateway
 from selfcorrect.server.options import DEFAULT_TASK
 from selfcorrect.server.relay import Relay
 from selfcorrect.server.service import Service
+from selfcorrect.server.upstream import UpstreamError
 
 Json = dict[str, Any]
 
@@ -34,6 +35,8 @@ class Call:
         self._limit = limit
         self._watcher: asyncio.Task[None] | None = None
         self._is_closed = False
+        #: Whether the client left while its body was on its way upstream.
+        self._broke_off = False
 
     def task(self, body: Json | None = None) -> Service:
         """The one that the path or a header names, or the first that matches, or the default."""
@@ -73,7 +76,12 @@ class Call:
             body = await self._whole_body(MAX_FORWARDED_BYTES)
             with suppress(SelfcorrectError, HTTPException):  # It is the upstream's to refuse.
                 fields = read_object(await unzipped(self.request, body, MAX_FORWARDED_BYTES))
-        return await Relay(self.task(fields), self.request).respond(body, reason)
+        try:
+            return await Relay(self.task(fields), self.request).respond(body, reason)
+        except UpstreamError:
+            if self._broke_off:
+                raise HTTPException(CLIENT_LEFT, "The request was broken off.") from None
+            raise
 
     def close(self) -> None:
         self._is_closed = True
@@ -87,8 +95,12 @@ class Call:
 
     async def _passing_body(self) -> AsyncIterator[bytes]:
         """A file of any size goes on piece by piece."""
-        async for piece in self.request.stream():
-            yield piece
+        try:
+            async for piece in self.request.stream():
+                yield piece
+        except ClientDisconnect:
+            self._broke_off = True
+            raise
         self._watch()
 
     def _watch(self) -> None:

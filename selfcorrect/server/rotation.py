@@ -26,7 +26,7 @@ class Rotation:
         room = self.segments.max_bytes - sum(sizes.values()) - wanted
         if not sizes or room >= WARNING_SEGMENTS * self.segments.segment_bytes:
             return
-        taken = _taken_in(self.run)
+        taken = taken_in(self.run)
         for path, size in sizes.items():
             unread = count_lines(path, taken.get(path.name, 0))
             if room >= 0:
@@ -47,7 +47,7 @@ class Rotation:
         self._has_warned = bool(unread)
 
 
-def _taken_in(run: Path | None) -> dict[str, int]:
+def taken_in(run: Path | None) -> dict[str, int]:
     """How many bytes of each file the run has read. A log's files have names like no others."""
     try:
         batches = read_stored(run, MANIFEST).get("batches", {}) if run else {}

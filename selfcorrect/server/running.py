@@ -9,10 +9,12 @@ import threading
 from collections.abc import Mapping
 from concurrent.futures import wait
 from contextlib import suppress
+from pathlib import Path
 from types import FrameType
 
 import uvicorn
 
+import sc_core
 from selfcorrect.server.app import app_for
 from selfcorrect.server.gateway import Gateway
 from selfcorrect.server.reloading import Source
@@ -59,6 +61,8 @@ def serve(
     """`sources` has each task's, by its name."""
     server, stop = _Server(gateway, drain_seconds), threading.Event()
     logging.getLogger("uvicorn.error").addFilter(_is_news)
+    if any(task.traffic and task.traffic.redact for task in gateway.tasks.values()):
+        logging.getLogger("selfcorrect").addFilter(_without_quotations)
     for name, source in sources.items():
         threading.Thread(target=source.watch, args=(gateway.tasks[name], stop), daemon=True).start()
     try:
@@ -69,6 +73,14 @@ def serve(
         gateway.close()
     if wait(list(gateway.running), timeout=0.2).not_done:
         os._exit(0)  # Python would wait for the thread of a call that hangs.
+
+
+def _without_quotations(record: logging.LogRecord) -> bool:
+    """The core knows nothing of --redact, and its warnings quote the prompt that they are about."""
+    if (file := Path(record.pathname)).is_relative_to(Path(sc_core.__file__).parent):
+        record.msg = "%s/%s, line %d [--redact hides the message]"
+        record.args = (file.parent.name, file.name, record.lineno)
+    return True
 
 
 def _is_news(record: logging.LogRecord) -> bool:

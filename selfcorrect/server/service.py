@@ -88,8 +88,12 @@ class Service:
         if not left_out or entry.is_worth_reviewing:
             # A row that was sent as a logged request has columns that were read out of that.
             columns = (entry.row.columns if entry.row else {}) | entry.columns
-            named = rows.for_log(columns, self.options.log_fields)
-            line = log_line(entry, self.name, named, self.engine.settings.problem.columns)
+            try:
+                named = rows.for_log(columns, self.options.log_fields)
+                line = log_line(entry, self.name, named, self.engine.settings.problem.columns)
+            except RecursionError:
+                traffic.counts["dropped_unreadable"] += 1
+                return
             await traffic.written(line, is_row=not left_out)
 
     def failed(self, stage: str, cause: str, message: str, is_public: bool = False) -> str:

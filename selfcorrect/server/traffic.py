@@ -142,6 +142,8 @@ class TrafficLog:
         except OSError as error:
             self.is_failing = True
             self._drop("write_failed", str(error))
+        except Exception as error:  # This thread must outlive any one record.
+            self._drop("error", f"it raised {type(error).__name__}")
         else:
             self.is_failing = False
             self._unsynced.add(path)

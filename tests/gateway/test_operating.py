@@ -53,6 +53,14 @@ def test_the_log_is_redacted_survives_a_kill_and_is_read_by_training(config, ser
     ]
 
 
+def test_with_redaction_no_warning_quotes_a_prompt(config, server, tmp_path):
+    server.script = in_turn(completion(None, refusal="No."))
+    with serving(config, "--log", tmp_path / "log", "--redact", "checks.py:redact") as process:
+        httpx.post(f"{process.url}/v1/correct", json={"prompt": "Ada's pet."}, timeout=60)
+        warning = process.stderr.readline()
+    assert "--redact hides" in warning and "Ada" not in warning
+
+
 def test_metrics_and_readiness(client, server):
     server.script = in_turn(completion("a dog"), completion("a cat"))
     for _ in range(2):

@@ -15,6 +15,7 @@ from support.project import cli
 from sc_core.base.stored import write_json
 from sc_core.repair.evidence import Evidence, Observation
 from sc_core.repair.trust import kind_of
+from selfcorrect.server.rotation import taken_in
 from selfcorrect.server.traffic import TrafficLog
 
 ASK = {"model": "m", "messages": [{"role": "user", "content": "Say: cat, dog"}]}
@@ -82,6 +83,11 @@ def test_labels_switch_a_suggestion_on_with_nothing_loaded_again(server, trained
         client.source.catch_up(client.service)
         assert text_of(client.post(CHAT, json=ASK)) == "dog cat"
         assert client.service.engine is engine
+
+
+def test_rotation_knows_how_far_a_run_has_read(finished):
+    size = (finished.folder / "train.jsonl").stat().st_size
+    assert taken_in(finished.run) == {"train.jsonl": size}
 
 
 def test_after_a_promotion_the_files_checker_and_policy_apply(config, server, finished):
