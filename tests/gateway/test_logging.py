@@ -6,13 +6,14 @@ import pytest
 from support.gateway import ASK, CHAT, completion, gateway, logged
 from support.logs import warnings_said
 from support.mock_server import in_turn
-from support.project import write_rows
+from support.project import cli, write_rows
 
 from sc_core.problems import build_problem
 from sc_core.problems.rows import read_rows
 from sc_core.problems.survey import retries
 from sc_core.repair.drafts import was_cut_off
 from sc_core.settings.file import load_settings
+from selfcorrect.review.traffic import read_changes
 from selfcorrect.server.traffic import TrafficLog
 
 SCHEMA = {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}
@@ -120,6 +121,32 @@ def test_a_chat_is_logged_whole_and_a_cut_off_answer_is_marked(config, server, f
     traffic.close()
     (row,) = training_rows(config)
     assert row.prompt == chat and was_cut_off(row)
+
+
+def test_a_logged_row_keeps_its_schema_through_redaction_and_still_fails(served, server, config):
+    server.script = in_turn(completion('{"cat": 1'))
+    form = {"type": "json_schema", "json_schema": {"name": "s", "schema": SCHEMA}}
+    _, (line,) = served([ASK | {"response_format": form}], redact=lambda t: t.replace("e", "#"))
+    assert line["request_schema"] == SCHEMA
+    (score,) = cli("score", config, config.with_name("log")).lines()
+    assert score["value"] < 1 and "JSON" in score["feedback"]
+
+
+def test_a_changed_call_is_logged_with_its_tools_and_none_of_their_keys(served, server, config):
+    def calling(arguments):
+        call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": arguments}}
+        return completion(None, reason="tool_calls", tool_calls=[call])
+
+    server.script = in_turn(calling("{}"), calling('{"a": 2}'))
+    remote = {"type": "mcp", "authorization": "hunter2", "headers": {"x-token": "hunter2"}}
+    tools = [{"type": "function", "function": {"name": "f", "parameters": SCHEMA}}, remote]
+    _, rows = served([ASK | {"tools": tools}])
+    # The checker is not meant for calls, so its corrector has nothing to learn from this one.
+    (line,) = logged(other := config.with_name("log") / "other")
+    assert not rows and len(read_changes(other.parent).items) == 1
+    assert line["selfcorrect"]["by"] == "reask" and "hunter2" not in json.dumps(line)
+    (score,) = cli("score", config, other).lines()
+    assert score["value"] < 1 and "'a'" in score["feedback"]
 
 
 def test_a_log_of_the_released_gateway_is_read_whole(config):

@@ -1,7 +1,9 @@
 """Several tasks behind one port, and a gateway with no checker at all."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import httpx
 import pytest
@@ -74,6 +76,20 @@ def test_a_match_reads_every_api_and_needs_all_of_its_keys(request_):
     assert Match.model_validate({"tool": "book", "schema": "Book*"}).fits(request_)
     assert not Match.model_validate({"tool": "book", "model": "*"}).fits(request_)
     assert not Match.model_validate({"tool": "book"}).fits({"tools": [5, {"function": []}]})
+
+
+def test_the_first_example_of_the_docs_repairs_a_call(server, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs/gateway.md").read_text()
+    example = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+    function = {"name": "book", "arguments": "{'town': 'Ghent', 'nights': '2'}"}
+    call = {"id": "c", "type": "function", "function": function}
+    server.script = in_turn(completion(None, reason="tool_calls", tool_calls=[call]))
+    monkeypatch.setenv("OPENAI_API_KEY", "theirs")
+    with serving("--upstream", server.url.removesuffix("/v1")) as process:
+        exec(example.replace("http://127.0.0.1:8000", process.url), {})
+    arguments, note = capsys.readouterr().out.splitlines()
+    assert f"this prints `{arguments}`" in page and "'by': 'exact'" in note
+    assert server.keys == ["Bearer theirs"]
 
 
 def test_before_there_is_a_run_no_torch_is_imported(config, server):
