@@ -1,6 +1,7 @@
 """Checking a whole answer: each part goes through the policy, and what goes out is read back."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sc_core.base.errors import describe
@@ -98,7 +99,9 @@ class Checking:
             said = self.service.failed("answer", "error", f"cannot be written ({describe(error)})")
             for check in filter(lambda check: check.is_changed, self.checks):
                 check.text.fail_open(said)
-            return answer.content
+        with suppress(*MISSHAPEN):
+            return answer.encode([], usage, self._note(is_changed=True))
+        return answer.content
 
     def _change(self, checks: list[PartCheck]) -> Change | None:
         old = new = checks[0].part.reply

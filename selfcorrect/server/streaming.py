@@ -32,6 +32,8 @@ HEADER_SECONDS = 1.0
 KEEP_ALIVE_SECONDS = 0.5
 #: A client stops at `[DONE]`. The upstream gets so long to end its body, and keep the connection.
 END_SECONDS = 0.25
+#: The second asks nginx, which is often in front, to pass keep-alives on as they come.
+HELD = {OUTCOME_HEADER: "held", "x-accel-buffering": "no"}
 #: Whether words are prose is told from so many characters.
 PROSE_START = 80
 
@@ -67,9 +69,7 @@ class Stream:
         if self._work.done() and self.hold != "nothing":
             checked = self._work.result()
             return Response(checked.content, self.reply.status, headers | checked.headers)
-        body = _ClosedAfterwards(
-            self._body(), self.reply.status, {OUTCOME_HEADER: "held"} | headers
-        )
+        body = _ClosedAfterwards(self._body(), self.reply.status, HELD | headers)
         body.afterwards = self._afterwards
         return body
 

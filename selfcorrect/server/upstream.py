@@ -34,7 +34,7 @@ _CREDENTIALS = {
     *("authorization", "api-key", "x-api-key", "x-goog-api-key"),
     *("anthropic-workspace-id", *OPENAI_ACCOUNT),
 }
-#: How the headers begin that are meant for us.
+#: How our own headers begin. The upstream may be a gateway too.
 OURS = "x-selfcorrect"
 ANTHROPIC_HOST = "api.anthropic.com"
 #: OpenAI's and Anthropic's clients would send a request that timed out twice more, and pay for it.
@@ -100,7 +100,10 @@ class Upstream:
         return {
             name.lower(): cell
             for name, cell in headers
-            if name.lower() not in _UNSHOWN and cell.isascii() and not self._secret.search(cell)
+            if name.lower() not in _UNSHOWN
+            and not name.lower().startswith(OURS)
+            and cell.isascii()
+            and not self._secret.search(cell)
         }
 
     def as_configured(self, request: Body, is_chat: bool) -> Body:

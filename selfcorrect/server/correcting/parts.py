@@ -38,7 +38,8 @@ class Part:
     @property
     def cut_off(self) -> bool:
         """A limit on tokens cuts only the last of several calls."""
-        return self.reply.cut_off and (not self.calls or self.calls[-1] is self.reply.calls[-1])
+        is_last = not self.calls or self.calls[-1] is self.reply.calls[-1]
+        return is_last and self.reply.may_lack_its_end
 
     @property
     def allowed_tools(self) -> list[str]:
@@ -97,7 +98,7 @@ class PartReader:
 
     def _words(self, reply: Reply) -> Part:
         text, tools = reply.text, self.protocol.tools()
-        if not text.strip() and (reply.cut_off or reply.ran_tools):
+        if not text.strip() and (reply.may_lack_its_end or reply.ran_tools):
             return Part(reply, "", {}, unchecked="empty")
         # A tool that the upstream ran is the call that `tool_choice` asked for.
         if not tools or (reply.ran_tools and self._mode == "required"):

@@ -54,7 +54,7 @@ class Retries:
         if reply.unchecked or text is None:
             return Skipped("", skipped="refused")
         self._replies[text] = reply
-        return Completion(text, cut_off=reply.cut_off)
+        return Completion(text, cut_off=reply.may_lack_its_end)
 
     def behind(self, candidate: Candidate) -> Reply | None:
         """The retry that a text is, or was made from."""

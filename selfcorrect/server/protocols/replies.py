@@ -4,6 +4,7 @@ import json
 import secrets
 import string
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from sc_core.generators.reasoning import answer_in
@@ -58,15 +59,21 @@ class Reply:
     cut_off: bool = False
     #: Why it cannot be checked.
     unchecked: str | None = None
+    #: Whether it used all its tokens, although it does not say that it was cut off.
+    at_limit: bool = False
     #: Whether the upstream ran a tool of its own for it.
     ran_tools: bool = False
     #: The whole answer that it stands in, and its place among the choices.
     answer: Json = field(default_factory=dict, compare=False)
     number: int = 0
 
-    @property
+    @cached_property
     def text(self) -> str:
         return answer_in(self.content) or ""
+
+    @property
+    def may_lack_its_end(self) -> bool:
+        return self.cut_off or self.at_limit
 
     @property
     def reasoning(self) -> str:

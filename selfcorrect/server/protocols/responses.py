@@ -86,6 +86,7 @@ class Responses(Protocol):
             text_of(content),
             tuple(_calls(output)),
             cut_off=reason == "max_output_tokens",
+            at_limit=self._is_at_limit(answer),
             ran_tools=any(item.get("type") not in WRITTEN for item in output),
             answer=answer,
         )
@@ -142,6 +143,11 @@ class Responses(Protocol):
             for call, said in zip(reply.calls, feedback, strict=True)
         ]
         return self.resample() | {"input": [*self._input, *reasoning, *turns, *results]}
+
+    def _is_at_limit(self, answer: Json) -> bool:
+        """llama.cpp calls every response completed."""
+        limit = self.request.get("max_output_tokens")
+        return limit is not None and (answer.get("usage") or {}).get("output_tokens") == limit
 
     @property
     def _input(self) -> list[Json]:

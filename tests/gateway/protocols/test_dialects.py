@@ -158,6 +158,13 @@ def test_a_reask_has_no_arguments_that_a_server_cannot_parse(plain, server):
     assert '{"town": Ghent or' in result["content"]
 
 
+def test_a_retry_that_used_all_its_tokens_is_cut_off_whatever_its_status(cats, server):
+    stump = RESPONSES.whole(Said("A cat is")) | {"usage": {"output_tokens": 16}}
+    server.script = RESPONSES.script(Said("A dog"), stump)
+    request = RESPONSES.request() | {"max_output_tokens": 16}
+    assert RESPONSES.hear(cats.url, request) == (Said("A dog"), "failing")
+
+
 def test_content_that_is_a_list_keeps_its_reasoning(cats, server):
     thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
     server.script = CHAT.script(Said([thought, {"type": "text", "text": "a dog"}]), Said("a cat"))

@@ -160,6 +160,8 @@ def _rewrite(pieces: list[Json], old: Json, new: Json) -> None:
                 delta[key] = ""
             else:
                 del delta[key]
+        if piece.get("message"):  # Perplexity repeats the whole text so far.
+            piece["message"] = message
         piece.update({key: None for key in ABOUT_CHOICE if piece.get(key)})
     first = (emptied or pieces)[0]
     first["delta"] |= {key: message[key] for key in changed if message.get(key)}
