@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import sc_core  # noqa: F401  # It loads CTranslate2, which should come before torch.
 
 if TYPE_CHECKING:
-    from sc_core.base.errors import PassingFault, SelfcorrectError, TransientError
+    from sc_core.base.errors import SelfcorrectError, TransientError
     from sc_core.correctors.base import Corrector, Step
     from sc_core.data.records import Completion, Decoding, Example, Request, Row, Score
     from sc_core.generators.base import Generator
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "sc_core.correctors.base": ("Corrector", "Step"),
-    "sc_core.base.errors": ("PassingFault", "SelfcorrectError", "TransientError"),
+    "sc_core.base.errors": ("SelfcorrectError", "TransientError"),
     "sc_core.generators.base": ("Generator",),
     "sc_core.problems.base": ("Problem",),
     "sc_core.data.records": ("Completion", "Decoding", "Example", "Request", "Row", "Score"),
@@ -36,7 +36,6 @@ __all__ = [
     "Example",
     "Generator",
     "LoadedCorrector",
-    "PassingFault",
     "Problem",
     "Request",
     "Row",

@@ -2,15 +2,17 @@
 
     python examples/demo_log/make_log.py selfcorrect/demo_files/logs
 
-Each question is asked once, and the greedy answer is kept as it came. The model runs in int8,
-whose rounding differs between processors, so some answers may differ on another machine.
+Each question is asked once, after two worked examples, and the greedy answer is kept as it came.
+For the last questions the examples are in Markdown fences, as prompts often show code, and so the
+model fences its answer too. It runs in int8, whose rounding differs between processors, so some
+answers may differ on another machine.
 """
 
 import argparse
 import json
 import random
 import tomllib
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 import ctranslate2
@@ -22,6 +24,8 @@ from sc_core.generators.bulk import converted
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 TABLE_ROWS = 40
+#: How many questions a table gets after plain examples, and how many after fenced ones.
+PLAIN, FENCED = 100, 6
 #: The ways to ask, and the query that answers. A capital letter is a column: N names a row, L is a
 #: label, and X is a number. The small letter is what a question calls that column.
 QUESTIONS = [
@@ -98,7 +102,7 @@ def draw_question(name, table, rng):
     return rng.choice(ways).format(**words).replace(" a age", " an age"), gold.format(**words)
 
 
-def opening(name, table):
+def opening(name, table, is_fenced):
     """The turns before each question: the schema, and two examples."""
     label, label_called, values = table["labels"][0]
     number, number_called, _ = table["numbers"][1]
@@ -108,6 +112,8 @@ def opening(name, table):
         f"What is the smallest {number_called}?",
         f"SELECT MIN({number}) FROM {name};",
     ]
+    if is_fenced:
+        turns[1::2] = [f"```sql\n{query}\n```" for query in turns[1::2]]
     system = f"Answer with one SQLite query on this table.\n{schema(name, table)}"
     return [
         {"role": "system", "content": system},
@@ -139,10 +145,20 @@ def answers(model, tokenizer, turns, questions):
             yield question, tokenizer.decode(result.sequences_ids[0])
 
 
+def logged(model, tokenizer, name, table, is_fenced):
+    rng, golds = random.Random(name), {}
+    while len(golds) < PLAIN + FENCED:
+        golds.setdefault(*draw_question(name, table, rng))
+    questions = list(golds)[PLAIN:] if is_fenced else list(golds)[:PLAIN]
+    drafts = dict(answers(model, tokenizer, opening(name, table, is_fenced), questions))
+    for question in questions:
+        row = {"question": question, "schema": schema(name, table)}
+        yield row | {"draft": drafts[question], "gold": golds[question]}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--questions", type=int, default=100, help="for each table")
     arguments = parser.parse_args()
     tables = tomllib.loads(Path(__file__).with_name("databases.toml").read_text())
     folder = Path(snapshot_download(MODEL, allow_patterns=["*.json", "*.txt", "*.safetensors"]))
@@ -154,14 +170,9 @@ def main():
     (arguments.out / "tables.json").write_text(json.dumps(contents) + "\n")
     numbers = count(1)
     with (arguments.out / "log.jsonl").open("w", buffering=1) as log:
-        for name, table in tables.items():
-            rng, golds = random.Random(name), {}
-            while len(golds) < arguments.questions:
-                golds.setdefault(*draw_question(name, table, rng))
-            drafts = dict(answers(model, tokenizer, opening(name, table), golds))
-            for question, gold in golds.items():
-                row = {"id": next(numbers), "question": question, "schema": schema(name, table)}
-                print(json.dumps(row | {"draft": drafts[question], "gold": gold}), file=log)
+        for is_fenced, (name, table) in product((False, True), tables.items()):
+            for row in logged(model, tokenizer, name, table, is_fenced):
+                print(json.dumps({"id": next(numbers)} | row), file=log)
 
 
 if __name__ == "__main__":

@@ -17,10 +17,6 @@ class TransientError(SelfcorrectError):
     """A fault that may be gone on the next attempt: the network, a busy server."""
 
 
-#: The name that the first release gave it.
-PassingFault = TransientError
-
-
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or lists them all."""
     names = sorted(known)

@@ -29,12 +29,10 @@ def test_training_works_with_them_on_the_path_and_a_users_class_gets_its_own(pro
     assert done.code == 0 and "Iteration 1 finished" in done.err, done.err
 
 
-def test_the_entry_points_of_prefect_yaml_and_of_stored_deployments_load(prefect):
+def test_the_entry_points_of_prefect_yaml_load(prefect):
     from prefect.flows import load_flow_from_entrypoint
 
     from sc_flows.deployments import FLOWS
 
     listed = re.findall(r"entrypoint: (\S+)", (ROOT / "prefect.yaml").read_text())
-    stored = [name.replace("sc_flows.", "flows.") for name in listed]
-    for names in (listed, stored):
-        assert [load_flow_from_entrypoint(name) for name in names] == list(FLOWS)
+    assert [load_flow_from_entrypoint(name) for name in listed] == list(FLOWS)

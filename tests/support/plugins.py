@@ -23,7 +23,7 @@ def note(settings, event):
         if kind in ("SIGKILL", "SIGINT"):
             os.kill(os.getpid(), getattr(signal, kind))
         raise {
-            "transient": selfcorrect.PassingFault("the line is busy"),  # By its first name.
+            "transient": selfcorrect.TransientError("the line is busy"),
             "lasting": selfcorrect.SelfcorrectError("the plug is out"),
             "full": OSError(28, "No space left on device"),
         }[kind]
