@@ -113,7 +113,9 @@ def test_the_report_shows_repairs_and_declined_drafts(logged, tmp_path):
     run = shutil.copytree(logged.run, tmp_path / "run")
     cli("report", run)
     page, repairs = (run / "report.html").read_text(), logged.figures["repairs"]
-    assert "<td>recorded retries</td>" in page and "does not say whether the repairs are right" in page
+    assert (
+        "<td>recorded retries</td>" in page and "does not say whether the repairs are right" in page
+    )
     assert page.count('data-kind="fix"') == repairs["repaired"]["count"]
     assert page.count('data-kind="declined"') == repairs["declined"]["count"] > 0
 

@@ -24,6 +24,7 @@ from sc_core.problems.rows import read_rows
 from sc_core.settings.file import load_settings
 from sc_core.values import READY_MADE
 from selfcorrect.cli import build_parser
+from selfcorrect.review.session import Session
 
 PAGES = ["../README.md", *sorted(page.name for page in (ROOT / "docs").glob("*.md"))]
 
@@ -88,7 +89,13 @@ def test_from_logs(tmp_path, monkeypatch, prefect, tiny):
     (_, *init, _, file), *others = commands("logs.md", {})
     (tmp_path / file).write_text(cli(*init).out)
     for _, command, *words in others:
-        cli(command, *words, *(f"--set={each}" for each in small * (command != "evaluate")))
+        if command != "review":
+            cli(command, *words, *(f"--set={each}" for each in small * (command != "evaluate")))
+            continue
+        session = Session(tmp_path / words[0])
+        while not (view := session.view()).switched_on:
+            item = view.waiting[0]
+            session.label(item.key, right=item.text == item.draft.replace("very ", ""))
     names = {"selfcorrect": selfcorrect, "prompt": shown["prompt"], "draft": shown["draft"]}
     exec(call, names)
     assert names["text"] == "It is steep."
@@ -175,7 +182,7 @@ def test_rules_on_counts(score):
 
 def test_an_exact_repair(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "settings.toml").write_text(block_with("exact.md", "[problem]"))
+    (tmp_path / "settings.toml").write_text(block_with("exact.md", "[[problem.values]]"))
     (tmp_path / "rows.jsonl").write_text(block_with("exact.md", '"draft"'))
     (line,) = cli(*commands("exact.md", {})[0][1:]).lines()
     assert (line["text"], line["by"]) == ('{"seats": 107}', "exact")
@@ -259,7 +266,7 @@ def test_querying_the_pool(demo, capsys):
 
 
 def test_a_measure_of_rightness(make_settings, tmp_path):
-    (tmp_path / "gold.py").write_text(block_with("metrics.md", "gold.py"))
+    (tmp_path / "gold.py").write_text(block_with("trust.md", "gold.py"))
     right = Rightness(make_settings({"evaluation.right": "gold.py:right"})).value
     scores = right.score([Row(1, "Fruit?", columns={"answer": "Plum"})] * 2, ["Plum ", "Fig"])
     assert [score.value for score in scores] == [1, 0]

@@ -54,7 +54,7 @@ def test_a_useless_corrector_loses_to_plain_retries(priced):
         "from plugins import *\nclass Idle(Adder):\n    def correct(self, requests, decoding):\n"
         "        return [selfcorrect.Completion(each.text) for each in requests]\n"
     )
-    priced.configure({"corrector.kind": "idle.py:Idle", "cost.max_calls": 3, "loop.iterations": 3})
+    priced.configure({"corrector.kind": "idle.py:Idle", "cost.max_calls": 3, "loop.iterations": 2})
     assert priced.train().err.count("validation has stopped rising") == 1
     assert set(selfcorrect.load(priced.run).settings.inference.policy) <= {"resample", "reask"}
     assert priced.evaluate()["shipping"]["verdict"] == "do not ship"

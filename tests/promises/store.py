@@ -42,6 +42,7 @@ def store(folder):
             [sys.executable, "-m", "selfcorrect", *command.split()], cwd=folder, check=True
         )
     store_grown(folder)
+    store_labelled(folder)
     tidy(folder, "run", "export")
 
 
@@ -57,6 +58,23 @@ def store_grown(folder):
     command = [sys.executable, "-m", "selfcorrect", "train", "grown.toml", "--run", "grown"]
     subprocess.run(command, cwd=folder, check=True)
     tidy(folder, "grown")
+
+
+def store_labelled(folder):
+    """A run from logs, with enough of the review page's labels to deliver one kind of repair."""
+    sys.path.append(str(Path(__file__).parents[1]))
+    from support import sayings
+
+    from selfcorrect.review.session import Session
+
+    log = [row for row in sayings.rows(120) if sayings.FAULTS[row["id"] % 5] in ("shouted", None)]
+    project = sayings.project_in(folder, log=log)
+    project.train()
+    session = Session(project.run)
+    while not (view := session.view()).switched_on:
+        item = view.waiting[0]
+        session.label(item.key, sayings.right(item.prompt, item.text))
+    tidy(project.folder, "run")
 
 
 def tidy(folder, run, *exports):

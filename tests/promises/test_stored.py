@@ -77,6 +77,14 @@ def test_a_grown_run_keeps_its_versions_and_goes_on(tmp_path, prefect):
     assert "scoring again" not in said.err
 
 
+def test_a_labelled_run_keeps_its_labels_and_delivers_by_them(tmp_path, prefect):
+    stored = shutil.copytree(FORMATS[2] / "project", tmp_path / "moved")
+    labels = (stored / "run/labels.json").read_text()
+    assert "Tasks done: 0." in cli("train", stored / "settings.toml", "--run", stored / "run").err
+    assert selfcorrect.load(stored / "run").correct("Say: hello", "HELLO.").by == "correct"
+    assert (stored / "run/labels.json").read_text() == labels
+
+
 def test_a_run_and_its_export_correct_alike(stored):
     row = {"concepts": ["cat", "y"], "draft": "cat"}
     made = [selfcorrect.load(stored / name).correct(**row).trajectory for name in ("run", "export")]

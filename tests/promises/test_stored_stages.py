@@ -83,8 +83,9 @@ def test_a_run_and_its_export_correct_as_they_did(stored, run):
         options = ["--set=inference.use_value=false", "--trajectory"]
         result = cli("correct", folder, "drafts.jsonl", *options)
         lines = [{key: line[key] for key in expected[0]} for line in result.lines()]
-        for each in (each for line in lines for each in line["trajectory"]):
-            del each["step"]  # It has been added since.
+        for line in lines:  # A round has gained fields since.
+            known = expected[0]["trajectory"][0]
+            line["trajectory"] = [{key: each[key] for key in known} for each in line["trajectory"]]
         assert lines == expected
         assert "edited" not in result.err
 
