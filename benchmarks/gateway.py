@@ -6,7 +6,8 @@ ENV is a virtual environment of its own, with `pip install 'litellm[proxy]'`.
 
 The upstream is a mock that takes one second. The gateway runs a user's function on every answer,
 and logs it. LiteLLM only forwards, with no database. Both check a key. All share this machine,
-so they take turns in short rounds, and whatever else it is doing falls on each alike.
+so they take turns in short rounds, and whatever else it is doing falls on each alike. The row of no
+proxy has the time over the upstream's second, and each other row the time over that row's.
 """
 
 import argparse
@@ -23,6 +24,7 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import aiohttp
@@ -43,6 +45,19 @@ def score(prompt, text):
 KEY = f"sk-{secrets.token_hex(32)}"
 HEADERS = {"authorization": f"Bearer {KEY}"}
 DIRECT, OURS, LITELLM = "no proxy", "selfcorrect", "LiteLLM"
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    process: psutil.Process
+
+    def cpu_seconds(self) -> float:
+        """With that of its children, such as the checker's processes."""
+        times = [
+            each.cpu_times() for each in (self.process, *self.process.children(recursive=True))
+        ]
+        return sum(each.user + each.system for each in times)
 
 
 def run_upstream(listener: socket.socket, seconds: float) -> None:
@@ -81,14 +96,15 @@ def run_upstream(listener: socket.socket, seconds: float) -> None:
     web.run_app(app, sock=listener, print=None, access_log=None, handler_cancellation=True)
 
 
-def start_upstream(seconds: float) -> str:
+def start_upstream(seconds: float) -> Server:
     listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
-    multiprocessing.Process(target=run_upstream, args=[listener, seconds], daemon=True).start()
-    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+    process = multiprocessing.Process(target=run_upstream, args=[listener, seconds], daemon=True)
+    process.start()
+    return Server(f"http://127.0.0.1:{listener.getsockname()[1]}", psutil.Process(process.pid))
 
 
 @contextmanager
-def our_gateway(upstream: str, folder: Path, log: Path) -> Iterator[tuple[str, psutil.Popen]]:
+def our_gateway(upstream: str, folder: Path, log: Path) -> Iterator[Server]:
     (folder / "checks.py").write_text(CHECKS)
     (folder / "settings.toml").write_text(
         '[problem]\nkind = "custom"\nvalue = "checks.py:score"\n'
@@ -102,7 +118,7 @@ def our_gateway(upstream: str, folder: Path, log: Path) -> Iterator[tuple[str, p
     ) as process:
         try:
             url = next(line for line in process.stderr if "Serving on" in line).split()[-1]
-            yield url, process
+            yield Server(url, process)
         finally:
             with suppress(psutil.NoSuchProcess):
                 process.terminate()
@@ -110,7 +126,7 @@ def our_gateway(upstream: str, folder: Path, log: Path) -> Iterator[tuple[str, p
 
 
 @contextmanager
-def litellm_proxy(program: Path, upstream: str, folder: Path) -> Iterator[str]:
+def litellm_proxy(program: Path, upstream: str, folder: Path) -> Iterator[Server]:
     target = {"model": "openai/m", "api_base": f"{upstream}/v1", "api_key": "none"}
     config = {"model_list": [{"model_name": "m", "litellm_params": target}]}
     (folder / "litellm.yaml").write_text(json.dumps(config))
@@ -132,7 +148,7 @@ def litellm_proxy(program: Path, upstream: str, folder: Path) -> Iterator[str]:
                 if process.poll() is not None:
                     sys.exit("LiteLLM's proxy did not start.")
                 time.sleep(1)
-            yield url
+            yield Server(url, psutil.Process(process.pid))
         finally:
             process.terminate()
 
@@ -179,21 +195,25 @@ def show(name: str, times: list[float], baseline: list[float], **more: object) -
 
 async def compare(
     session: aiohttp.ClientSession,
-    urls: dict[str, str],
+    servers: dict[str, Server],
     streamed: bool,
     options: argparse.Namespace,
 ) -> list[float]:
     """Returns the times with no proxy."""
-    times: dict[str, list[float]] = {name: [] for name in urls}
-    for url in urls.values():
-        await one_round(session, url, 2, streamed)  # Imports, connections and caches.
+    times: dict[str, list[float]] = {name: [] for name in servers}
+    for server in servers.values():
+        await one_round(session, server.url, 2, streamed)  # Imports, connections and caches.
+    cpu = dict.fromkeys(servers, 0.0)
     for _ in range(options.rounds):
-        for name, url in urls.items():
-            times[name] += await one_round(session, url, options.requests, streamed)
+        for name, server in servers.items():
+            before = server.cpu_seconds()
+            times[name] += await one_round(session, server.url, options.requests, streamed)
+            cpu[name] += server.cpu_seconds() - before
     kind = "streamed" if streamed else "whole"
-    show(f"{kind}, {DIRECT}, over the upstream's own time", times[DIRECT], [1000 * options.seconds])
-    for name in urls.keys() - {DIRECT}:
-        show(f"{kind}, {name}", times[name], times[DIRECT])
+    for name in servers:
+        baseline = [1000 * options.seconds] if name == DIRECT else times[DIRECT]
+        cpu_ms = round(1000 * cpu[name] / len(times[name]), 1)
+        show(f"{kind}, {name}", times[name], baseline, cpu_ms_a_request=cpu_ms)
     return times[DIRECT]
 
 
@@ -216,23 +236,22 @@ async def sustained(
     return times, memory
 
 
-async def measure(
-    urls: dict[str, str], server: psutil.Process, options: argparse.Namespace
-) -> None:
+async def measure(servers: dict[str, Server], options: argparse.Namespace) -> None:
+    ours = servers[OURS]
     # Under the time after which a proxy may close an idle connection.
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=4)
     async with aiohttp.ClientSession(connector=connector, headers=HEADERS) as session:
-        baseline = await compare(session, urls, False, options)
-        await compare(session, urls, True, options)
-        for prompt in ("hang upstream", "hang in the checker"):
-            hanging = asyncio.create_task(ask(session, urls[OURS], prompt=prompt))
-            times = await one_round(session, urls[OURS], 2 * options.requests)
-            show(f"whole, {OURS}, while one request has a {prompt}", times, baseline)
-            hanging.cancel()
+        baseline = await compare(session, servers, False, options)
+        await compare(session, servers, True, options)
         if seconds := round(60 * options.minutes):
-            times, memory = await sustained(session, urls[OURS], options.rate, seconds, server)
+            times, memory = await sustained(session, ours.url, options.rate, seconds, ours.process)
             name = f"{options.rate} a second for {seconds} s, {OURS}"
             show(name, times, baseline, megabytes_own_and_checkers=memory)
+        for prompt in ("hang upstream", "hang in the checker"):
+            hanging = asyncio.create_task(ask(session, ours.url, prompt=prompt))
+            times = await one_round(session, ours.url, 2 * options.requests)
+            show(f"whole, {OURS}, while one request has a {prompt}", times, baseline)
+            hanging.cancel()
 
 
 def main() -> None:
@@ -244,14 +263,14 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=10, help="of steady load")
     parser.add_argument("--rate", type=int, default=100, help="requests a second, in those")
     options = parser.parse_args()
-    urls = {DIRECT: start_upstream(options.seconds)}
+    upstream = start_upstream(options.seconds)
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
-        folder = Path(name)
-        urls[OURS], server = stack.enter_context(our_gateway(urls[DIRECT], folder, folder / "log"))
+        folder, servers = Path(name), {DIRECT: upstream}
+        servers[OURS] = stack.enter_context(our_gateway(upstream.url, folder, folder / "log"))
         if options.litellm:
-            proxy = litellm_proxy(options.litellm.absolute(), urls[DIRECT], folder)
-            urls[LITELLM] = stack.enter_context(proxy)
-        asyncio.run(measure(urls, server, options))
+            proxy = litellm_proxy(options.litellm.absolute(), upstream.url, folder)
+            servers[LITELLM] = stack.enter_context(proxy)
+        asyncio.run(measure(servers, options))
 
 
 if __name__ == "__main__":

@@ -61,12 +61,12 @@ async def client(session: aiohttp.ClientSession, url: str, heard: Heard) -> None
 async def until_killed(
     upstream: str, folder: Path, log: Path, heard: Heard, meanwhile: Awaitable[None]
 ) -> None:
-    with our_gateway(upstream, folder, log) as (url, server):
+    with our_gateway(upstream, folder, log) as server:
         async with aiohttp.ClientSession(headers=HEADERS) as session, asyncio.TaskGroup() as group:
             for _ in range(CLIENTS):
-                group.create_task(client(session, url, heard))
+                group.create_task(client(session, server.url, heard))
             await meanwhile
-            server.kill()
+            server.process.kill()
 
 
 async def fill_for_a_while(disk: Path) -> None:
@@ -104,7 +104,7 @@ def main() -> None:
         parser.error(
             f"{disk} is on a disk of over {MOST_DISK_BYTES:,} bytes, which would be filled"
         )
-    upstream, rng = start_upstream(UPSTREAM_SECONDS), random.Random(0)
+    upstream, rng = start_upstream(UPSTREAM_SECONDS).url, random.Random(0)
     with tempfile.TemporaryDirectory() as name:
         folder, heard = Path(name), Heard()
         for _ in range(options.kills):

@@ -20,6 +20,8 @@ def answer_in(text: str) -> str | None:
         if text.lstrip().startswith(opening):
             _, closed, answer = text.partition(closing)
             return answer.lstrip() if closed else None
+        if closing not in text:  # This spares nearly every text the slower pattern.
+            continue
         # A chat template may have written the opening marker. One in quotes is only spoken of.
         found = re.search(rf"""(?<![`'"]){re.escape(closing)}|{re.escape(closing)}\n""", text)
         if found and opening not in text[: found.start()]:
