@@ -42,7 +42,10 @@ class Direct:
 
     async def row(self, body: dict[str, Any]) -> Response:
         row = await self.service.in_thread(self.engine.loaded.read_row, body)
-        answer_id = None if body.get("id") is None else str(row.id)
+        # A client's own id may be an address or an account's number, and ids are not redacted.
+        traffic = self.service.traffic
+        is_kept = body.get("id") is not None and not (traffic and traffic.redact)
+        answer_id = str(row.id) if is_kept else None
         return await self._answer(
             row, body, None, answer_id, lambda text: JSONResponse(text.as_row())
         )

@@ -45,6 +45,10 @@ class Front:
             return await self.app(scope, receive, send)
         scope["state"] = state = {"id": uuid.uuid4().hex, "task": None, "status": CLIENT_LEFT}
         state["prefix"] = _take_prefix(scope)
+        # Some servers take these spellings too, and their answers would go unchecked.
+        for path in (scope["path"].rstrip("/"), f"/v1{scope['path']}"):
+            if path in self.routes:
+                scope["path"], scope["raw_path"] = path, path.encode()
         if scope["path"] in UNCOUNTED:
             return await self._answer(scope, receive, send)
         metrics, began = self.gateway.metrics, time.monotonic()

@@ -10,9 +10,11 @@ Redact = Callable[[str], str | None]
 NOTES = "selfcorrect"
 #: What is ours, and holds no one's words. A function that hides numbers would spoil these.
 _OWN = {"verdict", "time"}
-_OWN_NOTES = {"time", "task", "model", "answer_id", "outcome", "by", "suggested_by", "error"}
+_OWN_NOTES = {"time", "task", "model", "answer_id", "outcome", "by", "suggested_by"}
 #: A schema must still hold a text to the same form. Its descriptions and values are texts.
 _KEYWORDS = {"type", "name", "required", "format", "pattern", "$ref", "$schema", "$id"}
+#: Under these, a schema holds data, whose own keys may be spelled as keywords are.
+_SAMPLES = {"default", "examples", "const", "enum"}
 _DEMANDS = (REQUEST_SCHEMA, REQUEST_TOOLS, REQUEST_TOOL_CHOICE)
 
 
@@ -36,10 +38,13 @@ def redacted(record: Record, redact: Redact) -> Record:
 def _clean(item: Any, redact: Redact, kept: set[str]) -> Any:
     """The texts under a key of `kept` stay as they are."""
     if isinstance(item, dict):
-        return {
-            key: cell if key in kept and not isinstance(cell, dict) else _clean(cell, redact, kept)
-            for key, cell in item.items()
-        }
+        cleaned = {}
+        for key, cell in item.items():
+            if key in kept and not isinstance(cell, dict):
+                cleaned[key] = cell
+            else:
+                cleaned[key] = _clean(cell, redact, set() if key in _SAMPLES else kept)
+        return cleaned
     if isinstance(item, list | tuple):
         return [_clean(cell, redact, kept) for cell in item]
     if not isinstance(item, str):

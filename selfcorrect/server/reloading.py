@@ -8,6 +8,7 @@ import time
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from sc_core.base.errors import SelfcorrectError, describe
@@ -114,11 +115,17 @@ class Source:
             upstream = f"{upstream.rstrip('/')}/v1"
         changes = {"base_url": upstream, "kind": None, "recorded": None}
         # Settings must name a model, but here each request names its own.
-        changes |= {} if self._names_a_model() else {"model": MODEL}
+        if not own_generator(self.config, self.run).get("model"):
+            changes["model"] = MODEL
         return [f"generator.{key}={json.dumps(value)}" for key, value in changes.items()]
 
-    def _names_a_model(self) -> bool:
-        if self.config:
-            generator = tomllib.loads(read_text(self.config)).get("generator")
-            return isinstance(generator, dict) and "model" in generator
-        return bool(self.run and read_settings(self.run).generator.model)
+
+def own_generator(config: Path | None, run: Path | None) -> dict[str, Any]:
+    """The keys of `[generator]` that are given, before they need to make sense together."""
+    if not config:
+        return read_settings(run).generator.model_dump() if run else {}
+    try:
+        section = tomllib.loads(read_text(config)).get("generator")
+    except tomllib.TOMLDecodeError:
+        return {}  # Loading the settings says what is wrong.
+    return section if isinstance(section, dict) else {}

@@ -15,9 +15,11 @@ log = logging.getLogger("selfcorrect")
 
 
 class Rotation:
-    def __init__(self, segments: Segments, counts: Counter[str], run: Path | None) -> None:
-        """`run` is the one that trains on these files, if it is known."""
-        self.segments, self.counts, self.run = segments, counts, run
+    def __init__(
+        self, segments: Segments, counts: Counter[str], run: Path | None, has_rows: bool = True
+    ) -> None:
+        """`run` is the one that trains on these files, if it is known and they have rows for it."""
+        self.segments, self.counts, self.run, self.has_rows = segments, counts, run, has_rows
         self._has_warned = False
 
     def make_room(self, wanted: int) -> None:
@@ -28,7 +30,7 @@ class Rotation:
             return
         taken = taken_in(self.run)
         for path, size in sizes.items():
-            unread = count_lines(path, taken.get(path.name, 0))
+            unread = count_lines(path, taken.get(path.name, 0)) if self.has_rows else 0
             if room >= 0:
                 self._warn_ahead(path, unread)
                 return

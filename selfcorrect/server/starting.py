@@ -12,7 +12,7 @@ from selfcorrect.api.locating import locate
 from selfcorrect.server.gateway import Gateway
 from selfcorrect.server.options import DEFAULT_TASK, Options
 from selfcorrect.server.redaction import Redact
-from selfcorrect.server.reloading import Source
+from selfcorrect.server.reloading import Source, own_generator
 from selfcorrect.server.rows import may_be_logged
 from selfcorrect.server.service import Service
 from selfcorrect.server.tasks import Task
@@ -26,6 +26,8 @@ class Starter:
     gateway: Gateway
     log_size: int
     trust_remote_code: bool = False
+    #: For the tasks that name none of their own.
+    upstream: str | None = None
 
     def start(self, tasks: dict[str, Task]) -> dict[str, Source]:
         """Add the tasks to the gateway. Returns what each one serves, to be watched."""
@@ -49,7 +51,7 @@ class Starter:
         return source
 
     def _source(self, task: Task, options: Options) -> Source:
-        if not (task.settings or task.run or task.upstream):
+        if not (task.settings or task.run or task.upstream or self.upstream):
             raise SelfcorrectError(
                 "There is nothing to serve. Name settings, a run or an upstream."
             )
@@ -59,7 +61,10 @@ class Starter:
             run, overrides = locate(task.run, overrides, self.trust_remote_code)
             if run.is_file():
                 raise SelfcorrectError(f"--run: {run} is a file. Name a run's folder.")
-        return Source(config, run, overrides, options, task.upstream)
+        upstream = task.upstream
+        if self.upstream and not (upstream or own_generator(config, run).get("base_url")):
+            upstream = self.upstream
+        return Source(config, run, overrides, options, upstream)
 
     def _traffic_log(self, task: Task, source: Source, options: Options) -> TrafficLog | None:
         if not task.log:

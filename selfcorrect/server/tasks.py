@@ -49,7 +49,6 @@ class Task(BaseModel):
         """With what the command's flags say, where this task says nothing itself."""
         log = self.log or (str(Path(flags.log, name)) if flags.log else None)
         filled = {
-            "upstream": self.upstream or flags.upstream,
             "set": [*flags.set, *self.set],
             "log": log,
             "redact": self.redact or (flags.redact if log else None),

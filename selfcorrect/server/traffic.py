@@ -68,7 +68,7 @@ class TrafficLog:
         self._keeping = threading.Lock()
         self._rotations = {
             self.rows: Rotation(self.rows, self.counts, run),
-            self.other: Rotation(self.other, self.counts, None),
+            self.other: Rotation(self.other, self.counts, None, has_rows=False),
         }
         #: The user's function is called by one thread at a time.
         self._redacting = threading.Lock()

@@ -81,6 +81,12 @@ def test_a_request_can_opt_out(relaying, upstream):
     assert relaying.post(CHAT, json=ASK, headers={"x-selfcorrect": "of"}).status_code == 400
 
 
+def test_another_spelling_of_a_checked_route_is_checked(client, server):
+    server.script = in_turn(completion("a cat"))
+    for path in ("/chat/completions", f"{CHAT}/"):
+        assert client.post(path, json=ASK).headers["x-selfcorrect-outcome"] == "passed"
+
+
 def test_the_gateways_key_goes_on_and_no_error_shows_it(tmp_path, upstream, monkeypatch):
     monkeypatch.setenv("UPSTREAM_KEY", "sk-hunter2")
     upstream.reply = 429, b'{"error": "sk-hunter2 is busy"}', {"retry-after": 3}

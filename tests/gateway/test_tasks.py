@@ -7,11 +7,17 @@ from pathlib import Path
 
 import httpx
 import pytest
+from fastapi.testclient import TestClient
 from support.gateway import ASK, CHAT, completion, logged, metric, serving
 from support.mock_server import in_turn
 from support.project import cli
 
+from selfcorrect.server.app import app_for
+from selfcorrect.server.gateway import Gateway
 from selfcorrect.server.matching import Match
+from selfcorrect.server.options import Options
+from selfcorrect.server.starting import Starter
+from selfcorrect.server.tasks import Task
 
 SCHEMA = {"type": "object", "properties": {"seats": {"type": "integer"}}, "required": ["seats"]}
 FORM = {"type": "json_schema", "json_schema": {"name": "Booking", "schema": SCHEMA}}
@@ -58,6 +64,18 @@ def test_a_task_is_chosen_by_path_header_or_match_and_has_its_own_log(config, se
     kennel = config.with_name("kennel")
     assert [line["selfcorrect"]["task"] for line in logged(log / "cats")] == ["cats"] * 2
     assert (len(logged(kennel)), len(logged(kennel / "verdicts"))) == (2, 1)
+
+
+def test_the_flags_upstream_is_only_for_tasks_that_name_none(config, server):
+    (own := config.with_name("own.toml")).write_text('[problem]\nvalue = "checks.py:score"')
+    tasks = {"first": Task(settings=str(config)), "second": Task(settings=str(own))}
+    gateway, other = Gateway(Options()), server.url.replace("/v1", "/other")
+    Starter(gateway, 10**6, upstream=other).start(tasks)
+    urls = {name: task.engine.upstream.url for name, task in gateway.tasks.items()}
+    assert urls == {"first": server.url, "second": other}
+    # With two upstreams, there is no telling where the rest should go.
+    reply = TestClient(app_for(gateway)).post(CHAT, json=ASK)
+    assert reply.status_code == 404 and "first, second" in reply.text
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def run(arguments: Namespace) -> None:
     except ImportError:
         raise missing_extra("`serve`", "serve") from None
     gateway = Gateway(_options(arguments))
-    starter = Starter(gateway, arguments.log_size, arguments.trust_remote_code)
+    starter = Starter(gateway, arguments.log_size, arguments.trust_remote_code, arguments.upstream)
     sources = starter.start(_tasks(arguments))
     listener = listen_or_explain(arguments.host, arguments.port)
     host = f"[{arguments.host}]" if ":" in arguments.host else arguments.host
