@@ -94,7 +94,20 @@ def matched(
     return ours, [call for place, call in enumerate(retried) if place not in chosen.values()]
 
 
+def split_off(old: Sequence[Call], ours: Sequence[Call], new: Sequence[Call]) -> list[Call]:
+    """The new calls that hold what ours lost, as when a list of two towns becomes two calls."""
+    lost = _words(*old) - _words(*ours)
+    names = {call.name for call in ours}
+    return [call for call in new if call.name in names and _words(call) & lost]
+
+
 def _share_kept(old: Call, new: Call) -> float:
-    """Of the words and numbers in the old call's values."""
-    before, after = (set(_KEY_OR_WORD.findall(c.arguments.casefold())) - {""} for c in (old, new))
-    return len(before & after) / len(before) if before else 1.0
+    before = _words(old)
+    return len(before & _words(new)) / len(before) if before else 1.0
+
+
+def _words(*calls: Call) -> set[str]:
+    """The words and numbers in their values."""
+    return {word for call in calls for word in _KEY_OR_WORD.findall(call.arguments.casefold())} - {
+        ""
+    }

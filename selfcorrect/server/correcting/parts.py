@@ -17,6 +17,13 @@ Form = Literal["words", "calls", "arguments"]
 PROSE = re.compile(
     r"\s*+[^\W\d_]++(?:['’][^\W\d_]++)?[,.!]? ++[^\W\d_]++[ ,.!]|\s*+[\u3040-\u9fff]{4}"
 )
+#: A chat template's mark for a call, or the start of a call in Python or JSON with its tool's name.
+_CALL_START = re.compile(
+    r"""\s*+(?: <tool_call> | <function= | <\|python_tag\|> | \[TOOL_CALLS\]
+    | \[\s*+ (?P<python>[\w.\\-]++) \(
+    | \[?\s*+\{\s*+ ["'](?:name|function)["'] \s*+:\s*+ ["'](?P<json>[\w.-]++)["'] )""",
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -105,6 +112,9 @@ class PartReader:
             return Part(reply, text, self._schema)
         demands = self._tools(tools)
         is_calls = not PROSE.match(text) and _makes_calls(demands, text)
+        if self._mode == "auto" and not (is_calls or self._schema) and _begins_a_call(tools, text):
+            # It cannot be read, so only this says that words are no answer here.
+            demands, is_calls = demands | {REQUEST_TOOL_CHOICE: "required"}, True
         if self._mode == "required" or (self._mode == "auto" and is_calls):
             return Part(reply, text, demands, "calls", is_for_checker=self.checked_as == "calls")
         has_a_say = self._mode == "none" or self.checked_as == "calls"
@@ -139,6 +149,12 @@ class PartReader:
 
     def _tools(self, tools: list[Json]) -> Json:
         return {REQUEST_TOOLS: tools, REQUEST_TOOL_CHOICE: self.protocol.tool_choice()}
+
+
+def _begins_a_call(tools: list[Json], text: str) -> bool:
+    found = _CALL_START.match(text)
+    name = found and (found["python"] or found["json"])
+    return bool(found) and (not name or name.replace("\\", "") in read_tools(tools))
 
 
 def _makes_calls(demands: Json, text: str) -> bool:

@@ -14,6 +14,7 @@ from selfcorrect.server.correcting.call_lists import (
     is_object,
     matched,
     read_call_list,
+    split_off,
 )
 from selfcorrect.server.correcting.parts import Part
 from selfcorrect.server.protocols.base import Protocol
@@ -108,10 +109,11 @@ class Retries:
         place = next((n for n, call in enumerate(calls) if _is_among(call, part.calls)), 0)
         turn = [*calls[:place], *own, *calls[place + 1 :]]
         ours, new = matched(turn, range(place, place + len(own)), given, part.allowed_tools)
+        # If the draft was cut off, they are the calls that were still to come.
+        ours += new if part.cut_off else split_off(own, ours, new)
         if part.form == "arguments":
-            return ours[0].arguments
-        # The calls that were still to come when the draft was cut off.
-        return call_list(ours + new if part.cut_off else ours)
+            return ours[0].arguments if len(ours) == 1 else None
+        return call_list(ours)
 
     def _written_in(self, text: str) -> list[Call]:
         """A model that wrote its calls as text may well do so again."""

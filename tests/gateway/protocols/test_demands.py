@@ -81,6 +81,39 @@ def test_a_retry_of_the_other_call_replaces_nothing(plain, server, api, retry):
     assert api.hear(plain.url, api.request("auto")) == (draft.parsed(), "passed, failing")
 
 
+def test_a_call_that_the_retry_makes_as_two_is_two(plain, server, api, stream):
+    both = '{"town": ["Ghent", "Lille"], "nights": 2}'
+    server.script = api.script(calls(both), calls(GHENT, LILLE, '{"town": "Rome", "nights": 3}'))
+    wanted = calls(GHENT, LILLE).parsed()
+    assert api.hear(plain.url, api.request("auto"), stream) == (wanted, "corrected")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tool_call>{"name": "book", "arguments": {"town": Ghent or',
+        "[book(town=nearest(), nights=2)]",
+        '{"name": "book", "arguments": {"town": "Ghent", "nights": ',
+    ],
+)
+def test_a_botched_call_in_the_words_is_asked_for_again(plain, server, text):
+    server.script = CHAT.script(Said(text), calls(GHENT))
+    assert CHAT.hear(plain.url, CHAT.request("auto")) == (calls(GHENT).parsed(), "corrected")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name": "Ada", "town": "Ghent"}',
+        '[{"name": "ls", "arguments": {}}]',
+        "You could call book(town='Ghent', nights=2) for that.",
+    ],
+)
+def test_words_that_only_look_like_a_call_stay_words(plain, server, text):
+    server.script = CHAT.script(Said(text))
+    assert CHAT.hear(plain.url, CHAT.request("auto")) == (Said(text), "unchecked")
+
+
 def test_two_failing_calls_do_not_become_one_call_twice(plain, server, api):
     server.script = api.script(calls("{}", '{"nights": "many"}'), calls(GHENT))
     said, outcome = api.hear(plain.url, api.request("auto"))
