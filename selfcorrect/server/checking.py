@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sc_core.base.errors import describe
 from sc_core.base.grouping import grouped
@@ -116,6 +116,9 @@ class Checking:
                 check.text.mark_failing(TOO_MANY_CALLS)
         if new is old:
             return None
+        # The client has the start of words that turned into calls, so it gets their end too.
+        if new.calls and self.answer.has_sent_words:
+            new = replace(new, content=old.content)
         is_one_retry = len(checks) == 1 and checks[0].text.correction.by in RETRIES
         return Change(old, new, checks[0].retry if is_one_retry else None)
 

@@ -24,7 +24,7 @@ from selfcorrect.server.correcting.job import Job
 from selfcorrect.server.correcting.texts import Text, as_it_is, improve
 from selfcorrect.server.protocols.chat import Chat
 from selfcorrect.server.rows import plain_messages
-from selfcorrect.server.service import OUTCOME_HEADER, Service
+from selfcorrect.server.service import OUTCOME_HEADER, REASON_HEADER, Service
 from selfcorrect.server.upstream import MODEL
 
 Render = Callable[[Text], Response]
@@ -104,6 +104,8 @@ class Direct:
             service.own_rows -= 1
         response = render(text)
         response.headers[OUTCOME_HEADER] = "shadow" if shadow else text.outcome
+        if text.outcome == "unchecked" and not shadow:
+            response.headers[REASON_HEADER] = text.unchecked
         response.background = work if shadow else None
         return response
 

@@ -21,6 +21,9 @@ from selfcorrect.server.rows import plain_messages, reason
 from selfcorrect.server.service import Service
 from selfcorrect.server.upstream import MODEL, UpstreamError
 
+#: Reading a stream of this size takes milliseconds, for which other requests should not wait.
+LONG_ANSWER_BYTES = 1 << 16
+
 
 class Exchange:
     def __init__(
@@ -71,6 +74,11 @@ class Exchange:
             metrics.upstream.labels(purpose, status).inc()
             metrics.upstream_seconds.labels(purpose).observe(time.monotonic() - began)
 
+    async def read(self, content: bytes, sent: int = 0) -> Answer:
+        if len(content) < LONG_ANSWER_BYTES:
+            return Answer(self.protocol, content, sent)
+        return await self.service.in_thread(Answer, self.protocol, content, sent)
+
     async def retry(self, request: bytes) -> Reply | None:
         """A retry that fails is one that did not help: the policy goes on."""
         try:
@@ -81,7 +89,7 @@ class Exchange:
         except UpstreamError as error:
             self.service.failed("generator", "error", str(error))
             return None
-        answer = Answer(self.protocol, content)
+        answer = await self.read(content)
         if isinstance(usage := answer.whole.get("usage"), dict):
             self.retry_usage.append(usage)
             self.service.metrics.retry_tokens.inc(_tokens(usage))

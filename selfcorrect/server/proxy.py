@@ -8,7 +8,6 @@ from starlette.responses import Response
 
 from selfcorrect.server.checking import Checking
 from selfcorrect.server.exchange import Exchange
-from selfcorrect.server.protocols.answer import Answer
 from selfcorrect.server.service import OUTCOME_HEADER, REASON_HEADER
 from selfcorrect.server.streaming import Hold, Stream, fit_to_show
 
@@ -27,7 +26,8 @@ async def forward(exchange: Exchange) -> Response:
     if not reply.ok:
         return Response(upstream.hide_in(content), reply.status, headers)
 
-    answer, is_shadow = Answer(exchange.protocol, content), exchange.service.options.shadow
+    answer = await exchange.read(content)
+    is_shadow = exchange.service.options.shadow
     checking = Checking(exchange, answer, is_delivered=not is_shadow)
     if is_shadow:
         content, later = fit_to_show(exchange, content), BackgroundTask(checking.run)

@@ -89,7 +89,7 @@ class Stream:
                 return Checked(fit_to_show(self.exchange, content, self._sent), {})
             # From here on, `_sent` must stay what the check takes it to be.
             self._has_ended = True
-            answer = Answer(self.exchange.protocol, content, self._sent)
+            answer = await self.exchange.read(content, self._sent)
             checked = await Checking(self.exchange, answer, is_delivered=True).run()
             if answer.has_error:
                 return Checked(fit_to_show(self.exchange, content, self._sent), checked.headers)
@@ -168,7 +168,7 @@ class Stream:
     async def _afterwards(self) -> None:
         await self._close()
         if self.hold == "nothing":
-            answer = Answer(self.exchange.protocol, bytes(self._received))
+            answer = await self.exchange.read(bytes(self._received))
             await Checking(self.exchange, answer, is_delivered=False).run()
 
     async def _close(self) -> None:

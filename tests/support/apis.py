@@ -1,5 +1,6 @@
 """The three APIs as their providers write them, and as their official clients read them."""
 
+import functools
 import json
 import random
 from dataclasses import dataclass, field
@@ -54,6 +55,12 @@ def sse(events):
     return "".join(lines) + ("" if "type" in events[0] else "data: [DONE]\n\n")
 
 
+@functools.cache
+def _client(kind):
+    """Its copies share one pool of connections, which takes a while to make."""
+    return kind(base_url="http://127.0.0.1", api_key="theirs", max_retries=0)
+
+
 class Api:
     def script(self, *replies):
         """For the mock: these replies in turn, and then the last for ever."""
@@ -84,7 +91,7 @@ class Api:
         return self.said(answer).parsed(), headers.get("x-selfcorrect-outcome")
 
     def client(self, url, **options):
-        return openai.OpenAI(base_url=f"{url}/v1", api_key="theirs", max_retries=0).copy(**options)
+        return _client(openai.OpenAI).copy(base_url=f"{url}/v1", **options)
 
     def __repr__(self):
         return type(self).__name__.lower()
@@ -269,7 +276,7 @@ class Messages(Api):
     path = "/v1/messages"
 
     def client(self, url, **options):
-        return anthropic.Anthropic(base_url=url, api_key="theirs", max_retries=0).copy(**options)
+        return _client(anthropic.Anthropic).copy(base_url=url, **options)
 
     def route(self, url, **options):
         return self.client(url, **options).messages

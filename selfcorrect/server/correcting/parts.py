@@ -17,10 +17,11 @@ Form = Literal["words", "calls", "arguments"]
 PROSE = re.compile(
     r"\s*+[^\W\d_]++(?:['’][^\W\d_]++)?[,.!]? ++[^\W\d_]++[ ,.!]|\s*+[\u3040-\u9fff]{4}"
 )
-#: A chat template's mark for a call, or the start of a call in Python or JSON with its tool's name.
+#: How chat templates mark a call. A server that knew the template would have taken it for one.
+_CALL_MARK = re.compile(r"<tool_call>|<function=|<\|python_tag\|>|\[TOOL_CALLS\]")
+#: The start of a call in Python or JSON, with its tool's name.
 _CALL_START = re.compile(
-    r"""\s*+(?: <tool_call> | <function= | <\|python_tag\|> | \[TOOL_CALLS\]
-    | \[\s*+ (?P<python>[\w.\\-]++) \(
+    r"""\s*+(?: \[\s*+ (?P<python>[\w.\\-]++) \(
     | \[?\s*+\{\s*+ ["'](?:name|function)["'] \s*+:\s*+ ["'](?P<json>[\w.-]++)["'] )""",
     re.VERBOSE,
 )
@@ -77,7 +78,8 @@ class Part:
         for place, (call, model) in enumerate(zip(calls, models, strict=False)):
             calls[place] = replace(model, name=call.name, arguments=call.arguments)
         if not self.calls:
-            return replace(reply, content=reply.reasoning, calls=tuple(calls))
+            before = reply.content.removesuffix(self.draft).rstrip()
+            return replace(reply, content=before, calls=tuple(calls))
         place = next(n for n, call in enumerate(reply.calls) if call is self.calls[0])
         return replace(reply, calls=(*reply.calls[:place], *calls, *reply.calls[place + 1 :]))
 
@@ -101,7 +103,8 @@ class PartReader:
 
     @property
     def demands_nothing_of_prose(self) -> bool:
-        return not self._schema and not (self.protocol.tools() and self._mode == "required")
+        """Under any other choice of tools, a retry may have to replace the whole reply."""
+        return not self._schema and (self._mode == "auto" or not self.protocol.tools())
 
     def _words(self, reply: Reply) -> Part:
         text, tools = reply.text, self.protocol.tools()
@@ -111,6 +114,8 @@ class PartReader:
         if not tools or (reply.ran_tools and self._mode == "required"):
             return Part(reply, text, self._schema)
         demands = self._tools(tools)
+        if self._mode == "auto" and (marked := _marked_calls(demands, text)):
+            return Part(reply, marked, demands, "calls", is_for_checker=self.checked_as == "calls")
         is_calls = not PROSE.match(text) and _makes_calls(demands, text)
         if self._mode == "auto" and not (is_calls or self._schema) and _begins_a_call(tools, text):
             # It cannot be read, so only this says that words are no answer here.
@@ -152,9 +157,18 @@ class PartReader:
 
 
 def _begins_a_call(tools: list[Json], text: str) -> bool:
-    found = _CALL_START.match(text)
-    name = found and (found["python"] or found["json"])
-    return bool(found) and (not name or name.replace("\\", "") in read_tools(tools))
+    if found := _CALL_START.match(text):
+        return (found["python"] or found["json"]).replace("\\", "") in read_tools(tools)
+    return bool(_CALL_MARK.match(text.lstrip()))
+
+
+def _marked_calls(demands: Json, text: str) -> str | None:
+    """The end of a text that goes on from its words to marked calls, and does not quote them."""
+    if not (mark := _CALL_MARK.search(text)):
+        return None
+    words, calls = text[: mark.start()], text[mark.start() :]
+    is_quoted = words.count("`") % 2
+    return calls if not is_quoted and _makes_calls(demands, calls) else None
 
 
 def _makes_calls(demands: Json, text: str) -> bool:

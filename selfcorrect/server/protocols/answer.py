@@ -42,6 +42,11 @@ class Answer:
             return [Reply(unchecked="upstream_error")]
         return self.protocol.replies(self.whole)
 
+    @property
+    def has_sent_words(self) -> bool:
+        stream, sent = self.protocol.stream, read_events(self.content[: self.sent])
+        return any(stream.words(event.data) for event in sent)
+
     def encode(self, changes: Sequence[Change], usage: Sequence[Json], note: Json | None) -> bytes:
         """With the changes, the usage of our retries added to its own, and our note."""
         if not (changes or usage):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sc_core.generators.reasoning import answer_in
+from sc_core.generators.reasoning import MARKERS, answer_in
 
 Json = dict[str, Any]
 #: Mistral's models take an id of exactly so many letters and digits. Other APIs take any.
@@ -69,6 +69,9 @@ class Reply:
 
     @cached_property
     def text(self) -> str:
+        # Looking for the answer takes a quarter of the time that a passing draft costs.
+        if not any(marker in self.content for pair in MARKERS for marker in pair):
+            return self.content
         return answer_in(self.content) or ""
 
     @property

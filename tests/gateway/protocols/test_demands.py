@@ -10,6 +10,7 @@ from support.listening import log_lines, no_checker
 import selfcorrect
 
 NO_NIGHTS = '{"town": "Lille"}'
+TAGGED = f'<tool_call>{{"name": "book", "arguments": {GHENT}}}</tool_call>'
 FENCED = f"Here it is:\n```json\n{GHENT}\n```"
 
 
@@ -22,7 +23,7 @@ def calls(*arguments, **more):
     "draft",
     [
         calls('{"town": "Ghent", "nights": "2"}'),
-        Said(f'<tool_call>{{"name": "book", "arguments": {GHENT}}}</tool_call>'),
+        Said(TAGGED),
         Said(f'[{{"name": "book", "arguments": {GHENT}}}]'),
         Said("[book(town='Ghent', nights=2)]"),
     ],
@@ -32,6 +33,12 @@ def test_a_call_is_repaired_with_no_retry(request, gate, server, api, stream, dr
     server.script = api.script(draft)
     heard = api.hear(request.getfixturevalue(gate).url, api.request("auto"), stream)
     assert heard == (calls(GHENT).parsed(), "corrected") and len(server.requests) == 1
+
+
+def test_a_marked_call_after_some_words_becomes_a_call(cats, server, api, stream):
+    server.script = api.script(Said(f"I will book it.\n{TAGGED}"))
+    wanted = calls(GHENT, text="I will book it.").parsed()
+    assert api.hear(cats.url, api.request("auto"), stream) == (wanted, "corrected")
 
 
 def test_a_fenced_object_gets_the_repair_of_load(plain, server, api, stream, tmp_path):
@@ -106,6 +113,7 @@ def test_a_botched_call_in_the_words_is_asked_for_again(plain, server, text):
     [
         '{"name": "Ada", "town": "Ghent"}',
         '[{"name": "ls", "arguments": {}}]',
+        f"It would write:\n```\n{TAGGED}",
         "You could call book(town='Ghent', nights=2) for that.",
     ],
 )

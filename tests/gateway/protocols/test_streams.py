@@ -136,6 +136,19 @@ def test_prose_beside_tools_is_not_held_if_no_checker_reads_it(plain, server, ap
     assert "call_0" not in first and ": x-selfcorrect-outcome: passed, passed\n" in whole
 
 
+def test_words_that_have_gone_out_stay_when_they_end_in_a_call(plain, server, api, begins_at_once):
+    text = f'I will book it. <tool_call>{{"name": "book", "arguments": {GHENT}}}</tool_call>'
+    server.script = pausing(api, Said(text), go_on := threading.Event())
+    with api.route(plain.url).stream(**api.request("auto")) as events:
+        api.seen = []
+        for event in events:
+            api.seen.append(event)
+            if "I will book" in str(event):
+                go_on.set()
+        answer = api.final(events).to_dict(warnings=False)
+    assert api.said(answer).parsed() == Said(text, [GHENT]).parsed()
+
+
 def test_what_cannot_be_checked_is_not_held_and_says_so(plain, server, api):
     server.script = pausing(api, said := Said("é"), go_on := threading.Event())
     before = metric(plain, "unchecked_total", reason="nothing_to_check")
