@@ -2,9 +2,12 @@
 
 import re
 import threading
+import time
 import urllib.request
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -22,6 +25,8 @@ MODEL = "selfcorrect"
 CONNECT_SECONDS = 10
 #: Under the 5 s after which uvicorn and llama.cpp hang up, which would fail a request just sent.
 KEEP_ALIVE_SECONDS = 4
+#: A kept connection that fails so soon was closed before our request, which so is not paid for.
+CLOSED_SECONDS = 0.25
 #: Headers that are about one connection, or about an encoding that we undo.
 _OWN = {
     *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"),
@@ -39,6 +44,8 @@ OURS = "x-selfcorrect"
 ANTHROPIC_HOST = "api.anthropic.com"
 #: OpenAI's and Anthropic's clients would send a request that timed out twice more, and pay for it.
 NO_RETRY = {"x-should-retry": "false"}
+#: Their default limit is the same as ours, so we give up a little early, while they still listen.
+EARLY = 0.99
 
 
 class UpstreamError(SelfcorrectError):
@@ -52,7 +59,30 @@ class UpstreamError(SelfcorrectError):
 def new_session() -> aiohttp.ClientSession:
     # With a limit on connections, requests that hang would make others wait.
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
-    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+    tracing = aiohttp.TraceConfig()
+    tracing.on_connection_reuseconn.append(_note_reuse)
+    return aiohttp.ClientSession(
+        connector=connector, cookie_jar=aiohttp.DummyCookieJar(), trace_configs=[tracing]
+    )
+
+
+async def _note_reuse(_: aiohttp.ClientSession, context: SimpleNamespace, __: object) -> None:
+    if context.trace_request_ctx is not None:
+        context.trace_request_ctx["is_reused"] = True
+
+
+async def _answer_to(
+    request: Callable[..., Awaitable[aiohttp.ClientResponse]], may_resend: bool
+) -> aiohttp.ClientResponse:
+    """llama.cpp hangs up after a stream with no word of it, just as our retry is sent there."""
+    while True:
+        began, connection = time.monotonic(), {"is_reused": False}
+        try:
+            return await request(trace_request_ctx=connection)
+        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+            was_closed = connection["is_reused"] and time.monotonic() - began < CLOSED_SECONDS
+            if not (was_closed and may_resend):
+                raise
 
 
 class Upstream:
@@ -143,11 +173,12 @@ class Upstream:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """With no session, as under a test client that runs no lifespan, it opens its own."""
         seconds = self.section.request_seconds
-        timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=seconds)
+        timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=EARLY * seconds)
         try:
             async with AsyncExitStack() as stack:
                 session = session or await stack.enter_async_context(new_session())
-                sent = session.request(
+                request = partial(
+                    session.request,
                     method,
                     url,
                     data=content,
@@ -157,7 +188,8 @@ class Upstream:
                     allow_redirects=False,
                     skip_auto_headers=["content-type"],
                 )
-                yield await stack.enter_async_context(sent)
+                may_resend = not isinstance(content, AsyncIterable)
+                yield await stack.enter_async_context(await _answer_to(request, may_resend))
         except aiohttp.SocketTimeoutError as error:
             said = f"The upstream was silent for {seconds:g} s (generator.request_seconds)."
             raise UpstreamError(504, said, NO_RETRY) from error

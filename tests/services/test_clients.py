@@ -184,7 +184,8 @@ def test_the_upstream_takes_a_reask(ways, api, kind):
 
     before = taken()
     _, outcome = everything(api, ways.gateway.url, request_for(api, kind, "Again."), stream=True)
-    assert (outcome, taken()) == ("failing", before + 1)
+    outcomes = outcome.split(", ")  # The model may make several calls.
+    assert set(outcomes) == {"failing"} and taken() == before + len(outcomes)
 
 
 @pytest.mark.parametrize(

@@ -197,7 +197,13 @@ def test_a_retry_that_is_better_and_still_fails_is_not_called_corrected(plain, s
 
 
 @pytest.mark.parametrize(
-    ("asked", "draft"), [({"schema": STAY}, Said('{"cat": 1')), ({"choice": "auto"}, calls("{}"))]
+    ("asked", "draft"),
+    [
+        ({"schema": STAY}, Said('{"cat": 1')),
+        ({"schema": STAY}, Said("")),
+        ({"choice": "book"}, Said("No.")),
+        ({"choice": "auto"}, calls("{}")),
+    ],
 )
 def test_a_logged_row_keeps_its_demands_and_still_fails(plain, server, api, asked, draft):
     server.script = api.script(draft)

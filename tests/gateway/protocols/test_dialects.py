@@ -4,9 +4,9 @@ import json
 import random
 
 import pytest
-from support.apis import CHAT, EVENT_STREAM, GHENT, LILLE, MESSAGES, RESPONSES, Said, sse
+from support.apis import CHAT, EVENT_STREAM, GHENT, LILLE, MESSAGES, RESPONSES, STAY, Said, sse
 from support.gateway import chunks
-from support.mock_server import in_turn, refusal
+from support.mock_server import Handler, in_turn, refusal
 
 NO_NIGHTS = '{"town": "Lille"}'
 STREAMED = {"stream": True}
@@ -53,6 +53,25 @@ def test_a_stream_in_another_spelling_is_corrected(cats, server, old, new, heade
     answer, found = CHAT.ask(cats.url, CHAT.request(), stream=True)
     assert answer["choices"][0]["message"]["content"] == "a cat"
     assert found["x-selfcorrect-outcome"] == "corrected"
+
+
+def test_a_retry_is_not_lost_on_a_connection_that_closes_after_its_stream(
+    cats, server, monkeypatch
+):
+    """As llama.cpp does it, but with the close held back until the retry is on its way."""
+
+    def answer_once(handler):
+        handler.handle_one_request()
+        handler.connection.recv(1)
+
+    monkeypatch.setattr(Handler, "protocol_version", "HTTP/1.1")
+    monkeypatch.setattr(Handler, "handle", answer_once)
+    monkeypatch.setattr("selfcorrect.server.upstream.CLOSED_SECONDS", 60)
+    ends_there = {"connection": "close"}
+    retry = 200, CHAT.whole(Said("a cat")), ends_there
+    server.script = in_turn(CHAT.reply(Said("a dog"), STREAMED), retry)
+    assert CHAT.hear(cats.url, CHAT.request(), stream=True) == (Said("a cat"), "corrected")
+    assert len(server.requests) == 2
 
 
 def test_a_whole_answer_to_a_request_for_a_stream_is_corrected(cats, server):
@@ -107,6 +126,38 @@ def test_arguments_that_are_an_object_stay_an_object(plain, server):
     piece = {"tool_calls": [call(draft, id="a", index=0)]}
     server.script = in_turn(chunks(piece), whole(CHAT, calls=[LILLE]))
     assert streamed_calls(plain) == ([("a", retry)], "corrected")
+
+
+@pytest.mark.parametrize("nothing", ["", None])
+def test_a_call_with_no_arguments_gets_an_object_that_a_client_can_parse(plain, server, nothing):
+    server.script = CHAT.script(Said(calls=[nothing]))
+    request = CHAT.request() | {"tools": [{"type": "function", "function": {"name": "book"}}]}
+    assert CHAT.hear(plain.url, request) == (Said(calls=[{}]), "corrected")
+    assert len(server.requests) == 1
+
+
+def test_choices_that_share_a_stream_are_each_corrected(cats, server):
+    texts = [(0, "<think>Hm.</think>a "), (1, "a "), (2, "a "), (1, "cat"), (0, "dog"), (2, "cow")]
+    choices = [{"index": index, "delta": {"content": text}} for index, text in texts]
+    choices += [{"index": index, "delta": {}, "finish_reason": "stop"} for index in range(3)]
+    draft = sse([{"object": "chat.completion.chunk", "choices": [each]} for each in choices])
+
+    def script(body):
+        if "n" in body:
+            return 200, draft, EVENT_STREAM
+        return whole(CHAT, text=f"{body['messages'][1]['content']} cat")
+
+    server.script = script
+    answer, headers = CHAT.ask(cats.url, CHAT.request() | {"n": 3}, stream=True)
+    texts = [choice["message"]["content"] for choice in answer["choices"]]
+    assert texts == ["a dog cat", "a cat", "a cow cat"]
+    assert headers["x-selfcorrect-outcome"] == "corrected, passed, corrected"
+
+
+def test_reasoning_in_the_words_stays_before_an_edit(plain, server, stream):
+    server.script = CHAT.script(Said(f"<think>Hm.</think>\n```json\n{GHENT}\n```"))
+    heard = CHAT.hear(plain.url, CHAT.request(schema=STAY), stream)
+    assert heard == (Said(f"<think>Hm.</think>\n{GHENT}"), "corrected")
 
 
 def test_the_older_form_of_tools_is_kept(plain, server, stream):
