@@ -52,7 +52,11 @@ def _progress(finding: Metrics) -> str:
         return "yes"
     if not finding["is_waiting"]:
         return "no"
-    return f"not yet: {finding['needed']} more labels, if all are right"
+    return f"not yet: {more_labels(finding['needed'])}, if all are right"
+
+
+def more_labels(count: int) -> str:
+    return "1 more label" if count == 1 else f"{count} more labels"
 
 
 def _kinds_table(delivery: Metrics, most_kinds: int | None) -> Table:
@@ -127,7 +131,7 @@ def advice_on_labels(findings: list[Metrics], min_right: float, run: Path | None
     nearest = min(hopeful, key=lambda each: (each["needed"] > each["unlabelled"], each["needed"]))
     lines = [
         f'The {STEP_NAMES[nearest["step"]]}\'s repairs of "{nearest["name"]}" need at least '
-        f"{nearest['needed']} more labels to be shown right {min_right:.0%} of the time."
+        f"{more_labels(nearest['needed'])} to be shown right {min_right:.0%} of the time."
     ]
     if nearest["unlabelled"]:
         lines.append(

@@ -74,11 +74,11 @@ def test_from_logs(tmp_path, monkeypatch, prefect, tiny):
     checker, call = blocks("logs.md", "python")
     (tmp_path / "checks.py").write_text(checker)
     shown = json.loads(block_with("logs.md", "steep"))
-    cases = itertools.product(["trail", "road", "hill", "path"], ["steep", "long", "wet"], range(6))
+    cases = itertools.product(["trail", "road", "hill", "path"], ["steep", "long", "wet"], range(10))
     rows = [
         {
             "prompt": f"Describe {place} {number}, which is {quality}, without the word very.",
-            "draft": f"The {place} is {'very ' * (number < 2)}{quality}.",
+            "draft": f"The {place} is {'very ' * (number < 4)}{quality}.",
         }
         for place, quality, number in cases
     ]
