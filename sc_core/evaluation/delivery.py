@@ -30,12 +30,18 @@ def describe_delivery(
     results = [cases.result(case, steps, trust) for case in every]
     retried = [case for case in every if RETRY in case.answers]
     by_kind = grouped((_kind(case, evidence), case) for case in every)
+    not_delivered = Counter(
+        _why_not_delivered(case, trust)
+        for case, result in zip(every, results, strict=True)
+        if result.by in (DRAFT, RETRY)
+    )
     bars = sorted({*OTHER_BARS, min_right})
     return {
         "min_right": min_right,
         "drafts": len(every),
         "policy": _tally(results),
         "delivered": _tally(each for each in results if each.by in (EXACT, *GUESSING)),
+        "not_delivered": dict(not_delivered.most_common()),
         "no_retry_known": sum(
             not result.answer.passes and RETRY not in case.answers
             for case, result in zip(every, results, strict=True)
@@ -80,6 +86,14 @@ def describe_evidence(evidence: Evidence, min_right: float) -> list[Metrics]:
 
 def _kind(case: Case, evidence: Evidence) -> str:
     return WRONG_FORM if EXACT in case.answers else kind_of(case.feedback, evidence.words)
+
+
+def _why_not_delivered(case: Case, trust: Trust) -> str:
+    """A key of `guards.REASONS`."""
+    held = [step for step in GUESSING if step in case.answers]
+    if any(trust.without(None).allows(step, case.feedback) for step in held):
+        return "unpromoted"
+    return "unproven" if held else case.declined or "none"
 
 
 def _tally(results: Iterable[Result]) -> Metrics:

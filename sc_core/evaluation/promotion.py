@@ -87,6 +87,7 @@ def _by_labels(pairs: list[Pair], min_right: float | None) -> tuple[bool, str]:
         repaired = states.count("right") + states.count("wrong")
         if states.count("right") >= max(min_right * repaired, 1):
             wrong -= states.count("wrong")
+            reason += ", which is within inference.min_right" * ("wrong" in states)
     is_no_worse = right >= 0 and wrong <= 0
     return is_no_worse and (right > 0 or wrong < 0 or calls < 0), reason
 

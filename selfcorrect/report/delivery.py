@@ -111,8 +111,10 @@ def delivery_notes(delivery: Metrics, run: Path | None = None) -> list[str]:
         f" are repaired with no retry: {local['right']} right, {local['wrong']} wrong and "
         f"{local['unlabelled']} with no label."
     ]
+    for reason, count in delivery["not_delivered"].items():
+        lines.append(f"For {count}, nothing is delivered without a retry: {REASONS[reason]}.")
     if unknown := delivery["no_retry_known"]:
-        lines.append(f"No retry is known for {unknown} of the others, so they count as failing.")
+        lines.append(f"No retry is known for {unknown} of those, so they count as failing.")
     if delivery["split"] != "test":
         lines.append("These drafts are the evidence too, so only the test split is a fair measure.")
     if delivery["why_unjudged"]:

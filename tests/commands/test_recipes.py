@@ -180,6 +180,13 @@ def test_rules_on_counts(score):
     assert all(part in feedback for part in ("1 sentence, needs 2", '"very" 1 time', '"thanks"'))
 
 
+def test_the_readmes_first_repair(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "settings.toml").write_text(block_with("../README.md", "[[problem.values]]"))
+    exec(code := block_with("../README.md", "print(result"), {})
+    assert capsys.readouterr().out.strip() == code.rpartition("# ")[2].strip()
+
+
 def test_an_exact_repair(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "settings.toml").write_text(block_with("exact.md", "[[problem.values]]"))

@@ -69,6 +69,7 @@ def test_evaluate_counts_each_step_by_kind_and_shows_a_wrong_repair_as_wrong(jud
         ("do not ask", "correct"): (5, 5),
         ("do not ask", "retry"): (10, 0),
     }
+    assert delivery["not_delivered"] == {"unproven": 10}
     bars = {bar["min_right"]: (bar["wrong"], bar["retries"]) for bar in delivery["other_bars"]}
     assert (bars[0], bars[0.8], bars[0.95]) == ((5, 0), (0, 10), (0, 20))
     blue = [each for each in delivery["examples"] if "blue" in each["draft"]]
