@@ -74,7 +74,9 @@ def test_from_logs(tmp_path, monkeypatch, prefect, tiny):
     checker, call = blocks("logs.md", "python")
     (tmp_path / "checks.py").write_text(checker)
     shown = json.loads(block_with("logs.md", "steep"))
-    cases = itertools.product(["trail", "road", "hill", "path"], ["steep", "long", "wet"], range(10))
+    cases = itertools.product(
+        ["trail", "road", "hill", "path"], ["steep", "long", "wet"], range(10)
+    )
     rows = [
         {
             "prompt": f"Describe {place} {number}, which is {quality}, without the word very.",

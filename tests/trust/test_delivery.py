@@ -39,6 +39,9 @@ def test_with_no_labels_only_exact_repairs_are_delivered(trained_without_labels)
 def test_train_says_how_many_labels_it_needs_and_how_to_give_them(trained_without_labels):
     said = trained_without_labels.said.out
     assert "need at least 16 more labels" in said and "selfcorrect review" in said
+    assert (
+        "selfcorrect review" in cli("status", trained_without_labels.run, "--json").json()["next"]
+    )
 
 
 def test_a_bar_of_0_delivers_everything(trained_without_labels):

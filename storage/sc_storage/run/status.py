@@ -12,6 +12,7 @@ from sc_core.base.stored import SETTINGS, read_stored
 from sc_storage.ledger.history import Ledger
 from sc_storage.ledger.tables import attempts, executions
 from sc_storage.pool.manifest import LOSSES, Manifest, file_fault
+from sc_storage.run.evidence import RunEvidence
 from sc_storage.run.locks import has_writer
 
 Rows = list[dict[str, Any]]
@@ -76,7 +77,7 @@ def run_status(folder: Path) -> dict[str, Any]:
         "counts": _counts(manifest),
         "requests": requests,
         "faults": faults,
-        "next": _next_step(shlex.quote(str(folder)), state, flows, manifest, planned, settings),
+        "next": _next_step(folder, state, flows, manifest, planned, settings),
     }
 
 
@@ -120,8 +121,9 @@ def _counts(manifest: Manifest) -> dict[str, int]:
 
 
 def _next_step(
-    run: str, state: str, flows: Rows, manifest: Manifest, planned: int, settings: Any
+    folder: Path, state: str, flows: Rows, manifest: Manifest, planned: int, settings: Any
 ) -> str:
+    run = shlex.quote(str(folder))
     train = f"selfcorrect train CONFIG --run {run}"
     if state == "running":
         return "wait; `sql`, `audit` and `report` work meanwhile."
@@ -133,7 +135,17 @@ def _next_step(
         return f"{first}: {again.get(flows[-1]['flow'], train)}"
     if manifest.finished < planned:
         return f"iteration {manifest.finished + 1}: run the iterate deployment, or {train}"
+    if _waits_for_labels(RunEvidence(folder, manifest)):
+        return f"label some repairs, so that they can be delivered: selfcorrect review {run}"
     has_test = settings["problem"]["test"] or manifest.units["prompts"].stats.get("test")
     if has_test and f"figures-test-{manifest.best:03d}" not in manifest.units:
         return f"selfcorrect evaluate {run}"
     return f"selfcorrect report {run}, or selfcorrect export {run} --out DIR"
+
+
+def _waits_for_labels(run: RunEvidence) -> bool:
+    if not run.min_right:
+        return False
+    findings = run.evidence(run.manifest.finished).findings(run.min_right)
+    is_any_on = any(each.delivered for each in findings)
+    return not is_any_on and any(each.can_be_switched_on for each in findings)
