@@ -11,6 +11,7 @@ from selfcorrect.server.protocols.replies import Call
 
 #: A string, whole or not, or a brace.
 _STRING_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}]', re.DOTALL)
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[^\"])")
 _KEY_OR_WORD = re.compile(r"""\w++["']?\s*+:|(\w++)""")
 
 
@@ -107,7 +108,7 @@ def _share_kept(old: Call, new: Call) -> float:
 
 
 def _words(*calls: Call) -> set[str]:
-    """The words and numbers in their values."""
-    return {word for call in calls for word in _KEY_OR_WORD.findall(call.arguments.casefold())} - {
-        ""
-    }
+    """The words and numbers in their values, whether or not their letters are escaped."""
+    arguments = " ".join(call.arguments for call in calls)
+    unescaped = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", arguments)
+    return set(_KEY_OR_WORD.findall(unescaped.casefold())) - {""}

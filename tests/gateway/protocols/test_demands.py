@@ -122,6 +122,12 @@ def test_words_that_only_look_like_a_call_stay_words(plain, server, text):
     assert CHAT.hear(plain.url, CHAT.request("auto")) == (Said(text), "unchecked")
 
 
+def test_a_retry_finds_its_call_however_its_letters_are_escaped(plain, server):
+    tokyo = '{"town": "東京", "nights": 2}'
+    server.script = CHAT.script(calls(GHENT, json.dumps({"town": "東京"})), calls(tokyo))
+    assert CHAT.hear(plain.url, CHAT.request("auto"))[0] == calls(GHENT, tokyo).parsed()
+
+
 def test_two_failing_calls_do_not_become_one_call_twice(plain, server, api):
     server.script = api.script(calls("{}", '{"nights": "many"}'), calls(GHENT))
     said, outcome = api.hear(plain.url, api.request("auto"))
