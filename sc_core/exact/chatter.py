@@ -45,6 +45,7 @@ _WRONG_LEAD_IN = re.compile(
     r"(?:format|form|shape|structure|schema)(?: is)?)[\s:,]*+$",
     re.IGNORECASE,
 )
+_EXAMPLE = re.compile(rf"\b(?:{_SHOWS_AN_EXAMPLE})(?!\w)|例如|示例|例えば", re.IGNORECASE)
 _WRONG_SEQUEL = re.compile(
     r"\.\.\.|…|[^\n]*?\b(?:(?:is|was) (?:wrong|incorrect|invalid)|(?:this|that) is not)\b", re.I
 )
@@ -90,6 +91,12 @@ def require_chatter(gaps: Sequence[str]) -> None:
             raise Unclear("it is not brought in as the answer")
         if number > 0 and _WRONG_SEQUEL.match(gap.lstrip(" \t\r\n`*")[:NEAR]):
             raise Unclear("it is taken back")
+
+
+def shows_an_example(prose: str) -> bool:
+    """Whether the last sentence brings in what follows as something other than the answer."""
+    sentence = re.split(r"[.!?]\s", prose.rstrip()[-NEAR:].replace("e.g. ", "example "))[-1]
+    return bool(_EXAMPLE.search(sentence) or _WRONG_LEAD_IN.search(sentence))
 
 
 def has_words(gaps: Sequence[str]) -> bool:

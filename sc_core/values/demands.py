@@ -6,7 +6,7 @@ The demands are columns of the row, so a logged row is held to them when it is r
 - `request_tools`: the request's tools. The text is then a JSON list of {"name", "arguments"}, with
   at least one call. A call may have an "id", and its arguments may be an object or JSON text.
 - `request_tool_choice`: as in the request. With "none", the text must be no call. With "auto", it
-  may be an answer in words, unless the row's draft made calls or was nothing but calls in text.
+  may be an answer in words, unless the row's draft was meant as calls (`Tools.makes_calls`).
 - `request_only`: true if the checker is not meant for this row, so that the demands alone decide.
 """
 
@@ -37,7 +37,7 @@ class Demands:
         """From 0 to 1, which it is if the text fits. Raises ValueError for a tool's bad schema."""
         if self.tools and self._needs_calls(text):
             return self.tools.score(text)
-        if self.tools and self.tools.makes_calls(text):
+        if self.makes_calls(text):
             return Score(0.0, "answer without calling a tool")
         return score_json(text, self.schema) if self.schema else Score(1.0, "")
 
@@ -48,12 +48,18 @@ class Demands:
             repaired = repair_json(text, self.schema) if self.schema else None
         return [repaired] if repaired else []
 
+    def makes_calls(self, text: str) -> bool:
+        """What fits the request's schema is an answer, however much it looks like a call."""
+        if not (self.tools and self.tools.makes_calls(text)):
+            return False
+        return not (self.schema and score_json(text, self.schema).reaches(1))
+
     def _needs_calls(self, text: str) -> bool:
         assert self.tools
         if self.tools.choice.mode != "auto":
             return self.tools.choice.mode != "none"
         # Words in place of the draft's calls would lose them.
-        return self.tools.makes_calls(text) or self.tools.makes_calls(self.draft or "")
+        return self.makes_calls(text) or self.makes_calls(self.draft or "")
 
 
 def request_schema(row: Row) -> Schema | None:

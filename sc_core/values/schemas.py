@@ -54,14 +54,6 @@ class JsonSchema(ReadyValue):
         if names := unchecked(self._schema.document, formats):
             log.warning("%s has what is not standard, and is not checked: %s.", where, names)
 
-    def compiled(self) -> "JsonSchema":
-        """Ready for a bare schema as JSON, such as a request's. It may well constrain nothing."""
-        try:
-            self._schema = compile_schema(str(self.given), of_request=True)
-        except ValueError as error:
-            raise SelfcorrectError(f"The request's schema {error}.") from error
-        return self
-
     def score_text(self, text: str) -> Score:
         assert self._schema
         return score_json(text, self._schema)

@@ -7,12 +7,14 @@ from functools import cached_property
 from typing import Any
 
 from sc_core.data.records import Score
+from sc_core.exact.call_marks import begins_a_call, marked_ending
 from sc_core.exact.call_shapes import Signatures
 from sc_core.exact.calls import Call, Form, read_calls, write_calls
 from sc_core.exact.casts import conformed
 from sc_core.exact.documents import UNREADABLE, read_json
 from sc_core.exact.schemas import Schema
 from sc_core.exact.written_calls import find_calls, is_only_calls
+from sc_core.generators.reasoning import answer_in
 from sc_core.values.schema_checks import (
     Fault,
     compile_schema,
@@ -109,7 +111,8 @@ class Tools:
         try:
             return bool(read_calls(text)[0])
         except UNREADABLE:
-            return is_only_calls(text, self.signatures)
+            signs = (begins_a_call, marked_ending, is_only_calls)
+            return any(sign(answer_in(text) or "", self.signatures) for sign in signs)
 
     def score(self, text: str) -> Score:
         """1 / (1 + faults), or 0 for what is no list of calls."""
@@ -126,7 +129,8 @@ class Tools:
     def repair(self, text: str) -> str | None:
         """The exact repair, which may still have faults. None if there is none."""
         try:
-            found = find_calls(text, self.signatures)
+            ending = marked_ending(answer_in(text) or "", self.signatures)
+            found = find_calls(ending or text, self.signatures)
             calls = [self._conformed(call) for call in found.calls]
             repaired = write_calls(calls, self.form or found.form)
         except UNREADABLE:

@@ -136,3 +136,27 @@ def test_where_words_may_be_the_answer_only_a_bare_call_is_taken_for_one(uncheck
     bare, told = unchecked.judge([row] * 2, [f"<tool_call>{call}</tool_call>", f"Run:\n{call}"])
     assert (bare.fits, told.fits) == (False, True)
     assert unchecked.fixes(row, call, bare) == [calls(json.loads(GHENT))]
+
+
+TAGGED = f'<tool_call>{{"name": "book", "arguments": {GHENT}}}</tool_call>'
+
+
+@pytest.mark.parametrize(
+    ("text", "fits", "is_repaired"),
+    [
+        (f"I will book it. {TAGGED}", False, True),
+        (f"I cannot tell yet, so I will try.\n{TAGGED}", False, True),
+        (f"<think>Or {TAGGED}?</think>Which town?", True, False),
+        (f"For example:\n{TAGGED}", True, False),
+        (f"It writes:\n{TAGGED}\nThe server then reads it.", True, False),
+        ('I will book it.\n<tool_call>{"name": "book", "arguments": {"town": "Gh', False, False),
+        ("[book(town=nearest(), nights=2)]", False, False),
+        ('{"name": "book", "description": "Books a stay."}', True, False),
+    ],
+)
+def test_under_auto_a_marked_or_botched_call_is_no_answer(unchecked, text, fits, is_repaired):
+    columns = {"request_tools": TOOLS, "request_tool_choice": "auto"}
+    row = Row(1, "Book it", draft=text, columns=columns)
+    (score,) = unchecked.judge([row], [text])
+    assert score.fits == fits
+    assert unchecked.fixes(row, text, score) == [calls(json.loads(GHENT))] * is_repaired

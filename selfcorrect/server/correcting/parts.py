@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from sc_core.data.records import REQUEST_SCHEMA, REQUEST_TOOL_CHOICE, REQUEST_TOOLS, Row
+from sc_core.exact.call_marks import marked_ending
 from sc_core.values.demands import Demands
 from sc_core.values.tools import ToolChoice, read_tools
 from selfcorrect.server.correcting.call_lists import apart, call_list, read_call_list
@@ -16,14 +17,6 @@ Form = Literal["words", "calls", "arguments"]
 #: A text that starts with two words is more than a call that was written as text.
 PROSE = re.compile(
     r"\s*+[^\W\d_]++(?:['’][^\W\d_]++)?[,.!]? ++[^\W\d_]++[ ,.!]|\s*+[\u3040-\u9fff]{4}"
-)
-#: How chat templates mark a call. A server that knew the template would have taken it for one.
-_CALL_MARK = re.compile(r"<tool_call>|<function=|<\|python_tag\|>|\[TOOL_CALLS\]")
-#: The start of a call in Python or JSON, with its tool's name.
-_CALL_START = re.compile(
-    r"""\s*+(?: \[\s*+ (?P<python>[\w.\\-]++) \(
-    | \[?\s*+\{\s*+ ["'](?:name|function)["'] \s*+:\s*+ ["'](?P<json>[\w.-]++)["'] )""",
-    re.VERBOSE,
 )
 
 
@@ -114,14 +107,10 @@ class PartReader:
         if not tools or (reply.ran_tools and self._mode == "required"):
             return Part(reply, text, self._schema)
         demands = self._tools(tools)
-        if self._mode == "auto" and (marked := _marked_calls(demands, text)):
-            return Part(reply, marked, demands, "calls", is_for_checker=self.checked_as == "calls")
-        is_calls = not PROSE.match(text) and _makes_calls(demands, text)
-        if self._mode == "auto" and not (is_calls or self._schema) and _begins_a_call(tools, text):
-            # It cannot be read, so only this says that words are no answer here.
-            demands, is_calls = demands | {REQUEST_TOOL_CHOICE: "required"}, True
-        if self._mode == "required" or (self._mode == "auto" and is_calls):
-            return Part(reply, text, demands, "calls", is_for_checker=self.checked_as == "calls")
+        written = None if self._mode == "none" else _written_calls(self._schema | demands, text)
+        if written or self._mode == "required":
+            is_for_checker = self.checked_as == "calls"
+            return Part(reply, written or text, demands, "calls", is_for_checker=is_for_checker)
         has_a_say = self._mode == "none" or self.checked_as == "calls"
         return Part(reply, text, self._schema | (demands if has_a_say else {}))
 
@@ -156,28 +145,18 @@ class PartReader:
         return {REQUEST_TOOLS: tools, REQUEST_TOOL_CHOICE: self.protocol.tool_choice()}
 
 
-def _begins_a_call(tools: list[Json], text: str) -> bool:
-    if found := _CALL_START.match(text):
-        return (found["python"] or found["json"]).replace("\\", "") in read_tools(tools)
-    return bool(_CALL_MARK.match(text.lstrip()))
-
-
-def _marked_calls(demands: Json, text: str) -> str | None:
-    """The end of a text that goes on from its words to marked calls, and does not quote them."""
-    if not (mark := _CALL_MARK.search(text)):
-        return None
-    words, calls = text[: mark.start()], text[mark.start() :]
-    is_quoted = words.count("`") % 2
-    return calls if not is_quoted and _makes_calls(demands, calls) else None
-
-
-def _makes_calls(demands: Json, text: str) -> bool:
-    """A list of names and arguments may be an answer too, if none of them is a tool's."""
+def _written_calls(columns: Json, text: str) -> str | None:
+    """The text, or the end of it, if that is meant as calls."""
     try:
-        tools = Demands.of(Row(1, "", columns=demands)).tools
+        demands = Demands.of(Row(1, "", columns=columns))
     except ValueError:
-        return False
+        return None
+    if (tools := demands.tools) is None:
+        return None
+    if ending := marked_ending(text, tools.signatures):
+        return ending
+    # A list of names and arguments may be an answer too, if none of them is a tool's.
     listed = read_call_list(text)
-    if tools is None or (listed and not any(call.name in tools.parameters for call in listed)):
-        return False
-    return tools.makes_calls(text)
+    if listed and not any(call.name in tools.parameters for call in listed):
+        return None
+    return text if not PROSE.match(text) and demands.makes_calls(text) else None

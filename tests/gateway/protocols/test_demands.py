@@ -101,6 +101,7 @@ def test_a_call_that_the_retry_makes_as_two_is_two(plain, server, api, stream):
         '<tool_call>{"name": "book", "arguments": {"town": Ghent or',
         "[book(town=nearest(), nights=2)]",
         '{"name": "book", "arguments": {"town": "Ghent", "nights": ',
+        "<tool_call>\n<function=book>\n<parameter=town>Ghent</parameter>\n</function>",
     ],
 )
 def test_a_botched_call_in_the_words_is_asked_for_again(plain, server, text):
@@ -114,12 +115,20 @@ def test_a_botched_call_in_the_words_is_asked_for_again(plain, server, text):
         '{"name": "Ada", "town": "Ghent"}',
         '[{"name": "ls", "arguments": {}}]',
         f"It would write:\n```\n{TAGGED}",
+        f"A model marks a call so, for example:\n{TAGGED}",
+        '{"name": "book", "description": "Books a stay."}',
         "You could call book(town='Ghent', nights=2) for that.",
     ],
 )
 def test_words_that_only_look_like_a_call_stay_words(plain, server, text):
     server.script = CHAT.script(Said(text))
     assert CHAT.hear(plain.url, CHAT.request("auto")) == (Said(text), "unchecked")
+
+
+def test_what_fits_the_schema_is_an_answer_although_it_names_a_tool(plain, server):
+    server.script = CHAT.script(draft := Said('{"name": "book"}'))
+    request = CHAT.request("auto", schema={"required": ["name"]})
+    assert CHAT.hear(plain.url, request) == (draft, "passed")
 
 
 def test_a_retry_finds_its_call_however_its_letters_are_escaped(plain, server):
