@@ -4,10 +4,10 @@ python benchmarks/gateway.py --litellm ENV/bin/litellm [--minutes 10]
 
 ENV is a virtual environment of its own, with `pip install 'litellm[proxy]'`.
 
-The upstream is a mock that takes one second. The gateway runs a user's function on every answer,
+The upstream is a mock that takes --seconds. The gateway runs a user's function on every answer,
 and logs it. LiteLLM only forwards, with no database. Both check a key. All share this machine,
 so they take turns in short rounds, and whatever else it is doing falls on each alike. The row of no
-proxy has the time over the upstream's second, and each other row the time over that row's.
+proxy has the time over the upstream's own, and each other row the time over that row's.
 """
 
 import argparse
@@ -174,12 +174,12 @@ async def ask(
 
 
 async def one_round(
-    session: aiohttp.ClientSession, url: str, requests: int, streamed: bool = False
+    session: aiohttp.ClientSession, url: str, requests: int, seconds: float, streamed: bool = False
 ) -> list[float]:
-    """The clients start within a second, and each asks again as soon as it has its answer."""
+    """The clients start within `seconds`, and each asks again as soon as it has its answer."""
 
     async def client(number: int) -> list[float]:
-        await asyncio.sleep(number / CLIENTS)
+        await asyncio.sleep(seconds * number / CLIENTS)
         return [await ask(session, url, streamed) for _ in range(requests)]
 
     return [each for times in await asyncio.gather(*map(client, range(CLIENTS))) for each in times]
@@ -202,12 +202,14 @@ async def compare(
     """Returns the times with no proxy."""
     times: dict[str, list[float]] = {name: [] for name in servers}
     for server in servers.values():
-        await one_round(session, server.url, 2, streamed)  # Imports, connections and caches.
+        await one_round(session, server.url, 1, options.seconds, streamed)  # To warm up.
     cpu = dict.fromkeys(servers, 0.0)
     for _ in range(options.rounds):
         for name, server in servers.items():
             before = server.cpu_seconds()
-            times[name] += await one_round(session, server.url, options.requests, streamed)
+            times[name] += await one_round(
+                session, server.url, options.requests, options.seconds, streamed
+            )
             cpu[name] += server.cpu_seconds() - before
     kind = "streamed" if streamed else "whole"
     for name in servers:
@@ -249,7 +251,7 @@ async def measure(servers: dict[str, Server], options: argparse.Namespace) -> No
             show(name, times, baseline, megabytes_own_and_checkers=memory)
         for prompt in ("hang upstream", "hang in the checker"):
             hanging = asyncio.create_task(ask(session, ours.url, prompt=prompt))
-            times = await one_round(session, ours.url, 2 * options.requests)
+            times = await one_round(session, ours.url, 2 * options.requests, options.seconds)
             show(f"whole, {OURS}, while one request has a {prompt}", times, baseline)
             hanging.cancel()
 

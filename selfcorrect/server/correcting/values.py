@@ -1,8 +1,10 @@
 """Copies of the value, one for each call that runs, so that a call that hangs holds up no other."""
 
 import logging
+import statistics
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -12,9 +14,16 @@ from sc_core.problems.base import Problem
 from sc_core.settings.sections import Settings
 from sc_core.values import value_parts
 
-#: A copy whose call has run so long is not counted on, and nor are copies waited for so long.
-SLOW_SECONDS = 0.1
-#: So many are kept that are not slow: when one hangs, the other is there already.
+#: A copy whose call has run so long is not counted on. A busy machine stalls any call for less.
+HUNG_SECONDS = 1.0
+#: After so long a wait for a copy another is started, if calls usually take this long. If they are
+#: quicker, it is the machine that is busy, and another copy would only cost memory.
+WAIT_SECONDS, SLOW_CALL_SECONDS = 0.1, 0.02
+#: The usual call is the median of so many.
+RECENT_CALLS = 101
+#: A spare copy that has not been used for so long is ended.
+IDLE_SECONDS = 60.0
+#: So many are kept that are not hung: when one hangs, the other is there already.
 QUICK_COPIES = 2
 REBUILD_SECONDS = 10.0
 log = logging.getLogger("selfcorrect")
@@ -27,7 +36,10 @@ class ValuePool:
         self.settings = first.settings
         self.most = 1 if _holds_a_model(self.settings) else most
         self.size = 1
-        self._idle = [first]
+        self._first = first
+        #: Each with the time of its last use. The latest is taken first, so that spare ones age.
+        self._idle = [(first, time.monotonic())]
+        self._call_seconds: deque[float] = deque([0.0], RECENT_CALLS)
         #: When each busy copy's call began, by the copy's id.
         self._busy: dict[int, float] = {}
         self._may_build_at = 0.0
@@ -45,22 +57,36 @@ class ValuePool:
             self._grow_if_short(began)
             while not self._idle:
                 check_time()
-                self._change.wait(SLOW_SECONDS)
+                self._change.wait(WAIT_SECONDS)
                 self._grow_if_short(began)
-            problem = self._idle.pop()
+            problem, _ = self._idle.pop()
             self._busy[id(problem)] = time.monotonic()
         try:
             yield problem
         finally:
             with self._change:
-                del self._busy[id(problem)]
-                self._idle.append(problem)
+                now = time.monotonic()
+                self._call_seconds.append(now - self._busy.pop(id(problem)))
+                self._idle.append((problem, now))
+                self._end_a_spare(now)
                 self._change.notify()
+
+    def _end_a_spare(self, now: float) -> None:
+        """Its process ends with the last reference to it. The first copy has others."""
+        if len(self._idle) <= QUICK_COPIES:
+            return
+        place = 1 if self._idle[0][0] is self._first else 0
+        if now - self._idle[place][1] > IDLE_SECONDS:
+            del self._idle[place]
+            self.size -= 1
 
     def _grow_if_short(self, waiting_since: float) -> None:
         now = time.monotonic()
-        slow = sum(now - began > SLOW_SECONDS for began in self._busy.values())
-        is_short = self.size - slow < QUICK_COPIES or now - waiting_since > SLOW_SECONDS
+        hung = sum(now - began > HUNG_SECONDS for began in self._busy.values())
+        is_short = self.size - hung < QUICK_COPIES or (
+            now - waiting_since > WAIT_SECONDS
+            and statistics.median(self._call_seconds) > SLOW_CALL_SECONDS
+        )
         if is_short and self.size < self.most and now >= self._may_build_at:
             self._may_build_at = float("inf")  # One at a time: starting one takes a core.
             threading.Thread(target=self._build, daemon=True).start()
@@ -75,7 +101,7 @@ class ValuePool:
     def _add(self, problem: Problem) -> None:
         with self._change:
             self.size += 1
-            self._idle.append(problem)
+            self._idle.append((problem, time.monotonic()))
             self._may_build_at = 0.0
             self._change.notify()
 
