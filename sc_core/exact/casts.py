@@ -23,7 +23,16 @@ _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][-+]?[0-9]+
 # Only inside a name, and not between digits: "A-" is not "A", and "1-2" is not "12".
 _SEPARATOR = re.compile(r"(?<=[^\W\d_])[\s_-](?=[^\W_])|(?<=\d)[\s_-](?=[^\W\d_])")
 #: A string that may be several items, or none, is not made a list of one.
-_NOT_ONE_ITEM = re.compile(r"[,;|/&+\n\[\]{}、，]|\b(?:and|or)\b|^\W*+(?:none|null|)\W*+$", re.I)
+_NOT_ONE_ITEM = re.compile(
+    r"[,;|/&+\n\[\]{}、，；•\t]|\b(?:and|or|und|oder|et|ou|и|или)\b|\s2[.)]\s|@[^@]*+@"
+    r"|^\W*+(?:none|null|nil|nothing|unknown|empty|)\W*+$|^(?:no|not|none)\s",
+    re.IGNORECASE,
+)
+#: "1.000" is a thousand in much of the world, and "12e3" is more likely a code than a count.
+_DOUBTFUL_INTEGER = re.compile(r"-?[1-9][0-9]{0,2}\.000|[-.0-9]++[eE].*")
+#: In a unit's symbol, letter case tells milli from mega and a bit from a byte.
+_MILLI_OR_MEGA = re.compile(r"([mp])(?:wh?|v|ah?|hz|pa|j|n|g|m|ev|Ω)", re.IGNORECASE)
+_BIT_OR_BYTE = re.compile(r"[kmgt]i?(b)(?:ps|/s)?", re.IGNORECASE)
 
 
 def folded(text: str) -> str:
@@ -96,6 +105,8 @@ def _only(readings: list[Any]) -> Any:
 
 def _cast(item: Any, types: Collection[str], schema: Schema, may_wrap: bool) -> Any:
     spelled = _spelled(item) if isinstance(item, str) else UNCLEAR
+    if isinstance(spelled, Number) and _DOUBTFUL_INTEGER.fullmatch(spelled.digits):
+        spelled = spelled if "number" in types else UNCLEAR
     if spelled is not UNCLEAR and _types(spelled) & set(types):
         return spelled
     if "string" in types and "number" in _types(item):
@@ -144,7 +155,19 @@ def _option(item: Any, options: list[Any]) -> Any:
     wanted = folded(item if isinstance(item, str) else write_json(item))
     # The validator gives a fraction among the options as a float, which may be rounded.
     exact = [option for option in options if isinstance(option, str | int)]
-    return _only([option for option in exact if folded(str(option)) == wanted])
+    option = _only([option for option in exact if folded(str(option)) == wanted])
+    return UNCLEAR if _are_two_units(str(item).strip(), str(option)) else option
+
+
+def _are_two_units(one: str, other: str) -> bool:
+    """As "MW" and "mW" are. "MG" for "mg" is only written in capitals."""
+    if all(each.isupper() or each.islower() for each in (one, other)):
+        return False
+    for pattern in (_MILLI_OR_MEGA, _BIT_OR_BYTE):
+        first, second = pattern.fullmatch(one), pattern.fullmatch(other)
+        if first and second and first[1] != second[1]:
+            return True
+    return False
 
 
 def _renamed(item: dict[str, Any], part: dict[str, Any]) -> Any:

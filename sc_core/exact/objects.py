@@ -7,7 +7,9 @@ from typing import Any
 from sc_core.exact.casts import conformed
 from sc_core.exact.chatter import (
     FENCE,
+    NEAR,
     PROSE_BRACKET,
+    has_open_fence,
     require_chatter,
     stands_alone,
     without_reasoning,
@@ -19,13 +21,21 @@ from sc_core.exact.syntax import Reader, Unclear, without_markdown_escapes
 _OPENER = re.compile(r"[\[{]")
 _ESCAPED_ONCE = re.compile(r'[\[{](?:[\s\[{]|\\n)*+\\"')
 _SPARE_CLOSERS = re.compile(r"\s*+[\]}]++")
+#: A footnote's mark or a checkbox is valid JSON too. It is data only if it is brought in as such.
+_MARK_IN_PROSE = re.compile(r"\[(?:\d{1,3}| )\]")
+_BRINGS_IN = re.compile(r"(?:^|[:>]|\bis|(?:`|~~~)\w*+)\Z")
 
 
 def repair_json(text: str, schema: Schema) -> str | None:
     """The repair may still break the schema, as when a field is missing. None if there is none."""
     try:
         documents, original = find_documents(text)
-        repaired = rewrite_json(conformed(_as_one(documents, schema), schema), original)
+        document = conformed(_as_one(documents, schema), schema)
+        # Items that stand in no list have no closing bracket to show that they are all there.
+        is_made_a_list = isinstance(document, list) and not isinstance(documents[0], list | str)
+        if is_made_a_list and has_open_fence(text):
+            return None
+        repaired = rewrite_json(document, original)
     except UNREADABLE:
         return None
     return None if repaired == text else repaired
@@ -85,6 +95,9 @@ def _find_in_prose(text: str) -> tuple[list[Any], str]:
     rest = spare.end() if spare else end
     if not documents or not stands_alone(text, start, rest):
         raise Unclear("no document that stands alone")
+    is_a_mark = _MARK_IN_PROSE.fullmatch(text, start, end)
+    if is_a_mark and not _BRINGS_IN.search(text[:start].rstrip()[-NEAR:]):
+        raise Unclear("a footnote or a checkbox")
     require_chatter([text[:start], text[rest:]])
     return documents, text[start:end]
 

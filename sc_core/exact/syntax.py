@@ -20,11 +20,19 @@ CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
 CODE_WORDS = {
     *("undefined", "nan", "inf", "infinity", "nil", "string", "str", "text", "number", "integer"),
     *("int", "float", "boolean", "bool", "object", "dict", "array", "list", "any", "value"),
+    *("todo", "tbd", "placeholder"),
 }
 ESCAPES = dict(zip("\"'\\/bfnrt", "\"'\\/\b\f\n\r\t", strict=True))
 
 FUNCTION_NAME = r"[^\W\d][\w.-]*+"
 _BLANK = re.compile(r"(?:[\s\ufeff\u200b]++|(?://|(?<=\s)#\s)[^\n]*+|/\*.*?\*/)*+", re.DOTALL)
+#: A comment that says so stands for values that are left out, or disowns the one beside it.
+_TELLING_COMMENT = re.compile(
+    r"\.\.\.|…|\?|\b(?:more|etc|so on|rest of|remaining|omitted|truncated|placeholders?|replace"
+    r"|todo|unknown|guess\w*+|dummy|made up|examples?|fill in|not (?:sure|known|given|provided)"
+    r"|(?:or|really|actually|should be) \d++)\b",
+    re.IGNORECASE,
+)
 _NUMBER = re.compile(r"(-?)(0|[1-9][0-9]*+|(?=\.[0-9]))(\.[0-9]*+)?([eE][-+]?[0-9]++)?(?![\w.])")
 _CONSTANT = re.compile(r"(?:true|false|null|none)\b(?![ \t]*+\w++[ \t]*+[^\s:])", re.I | re.A)
 _CALL = re.compile(rf"""(["']?)({FUNCTION_NAME})\1\(""")
@@ -107,7 +115,10 @@ class Reader:
 
     def _skip_blank(self) -> str:
         blank = self._match(_BLANK)
-        return blank[0] if blank else ""
+        skipped = blank[0] if blank else ""
+        if skipped.strip() and _TELLING_COMMENT.search(skipped):
+            raise Unclear("a comment that says the values are not all there, or not real")
+        return skipped
 
     def _items(self, closer: str, read_item: Callable[[], T]) -> list[T]:
         self.depth += 1
@@ -135,7 +146,7 @@ class Reader:
         if last in "}])" or "\n" in blank:
             return True
         # [1 000] may be one number, and "a""b" one string.
-        return bool(blank) and not (last.isdigit() and following.isdigit())
+        return bool(blank) and not (last.isdigit() and following in ".0123456789")
 
     def _item(self) -> Any:
         return self.value()

@@ -8,9 +8,9 @@ from itertools import combinations, product
 from sc_core.exact.call_shapes import Shapes, Signatures
 from sc_core.exact.calls import Call, Form
 from sc_core.exact.chatter import (
-    FENCE,
     NEAR,
     PROSE_BRACKET,
+    has_open_fence,
     has_words,
     require_chatter,
     stands_alone,
@@ -34,6 +34,11 @@ MOST_APART = 100
 _SEPARATORS = re.compile(r"[\s,;]*+")
 #: In a program, a call may be made never, or many times.
 _PROGRAM = re.compile(r"^[ \t]*+(?:def|class|if|elif|else|for|while|try|with)\b[^\n]*:", re.M)
+_COMMENTED_OUT = re.compile(r"(?:^|\n)[ \t]*+(?:#|//)[ \t]*+\Z")
+#: A line that is a call, though of no tool that is known.
+_OTHER_CALL = re.compile(rf"^[ \t]*+(?!print\b){FUNCTION_NAME}\([^\n]*\)[ \t\r;]*+$", re.M)
+_WILL_CALL = re.compile(rf"\b(?:call|run|invoke) (?:the )?`?({FUNCTION_NAME})")
+_REPEATS = re.compile(r"\brepeat (?:this|that|it|these)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -81,10 +86,13 @@ class _Finder:
             if stands_alone(text, assigned.start() if assigned else stretch.start, stretch.end):
                 answer.append(stretch)
             else:
-                mentioned += [call for call in stretch.calls if call.arguments]
+                mentioned += stretch.calls
         is_summed_up = _is_summed_up(text, answer)
         meant = answer[-1:] if is_summed_up else answer
         calls = [call for stretch in meant for call in stretch.calls]
+        # With no arguments, `book()` in a sentence may only name the tool of a call that is made.
+        called = {call.name for call in calls}
+        mentioned = [call for call in mentioned if call.arguments or call.name not in called]
         if not calls or (mentioned and not _keys(mentioned) <= _keys(calls)):
             raise Unclear("a call inside a sentence")
         if _comes_again(meant):
@@ -93,19 +101,23 @@ class _Finder:
         ends = [*(stretch.start for stretch in answer), len(text)]
         gaps = [text[start:end] for start, end in zip(starts, ends, strict=True)]
         require_chatter(gaps)
-        if any(map(_PROGRAM.search, gaps)):
+        if any(map(_PROGRAM.search, gaps)) or any(map(_COMMENTED_OUT.search, gaps[:-1])):
             raise Unclear("a program")
+        if any(map(_OTHER_CALL.search, gaps)) or self._tells_of_more_calls(gaps[-1], called):
+            raise Unclear("a further call, which would be lost")
         if self._is_cut_off(gaps):
             raise Unclear("cut off, perhaps before another call")
         return Found(calls, self.shapes.form, has_words(gaps))
 
+    def _tells_of_more_calls(self, sequel: str, called: set[str]) -> bool:
+        named = {name.rstrip(".") for name in _WILL_CALL.findall(sequel)}
+        return bool((named - called) & self.signatures.keys() or _REPEATS.search(sequel))
+
     def _is_cut_off(self, gaps: list[str]) -> bool:
         """Calls that stand in no list have no closing bracket to show that they are all there."""
-        ending = gaps[-1].rstrip()
-        last_line = ending.rpartition("\n")[2].strip()
+        last_line = gaps[-1].rstrip().rpartition("\n")[2].strip()
         begins_a_name = last_line and any(name.startswith(last_line) for name in self.signatures)
-        has_open_fence = sum(len(FENCE.findall(gap)) for gap in gaps) % 2
-        return bool(begins_a_name or has_open_fence or ending.endswith(":"))
+        return bool(begins_a_name or has_open_fence("\n".join(gaps)))
 
     def _stretches(self, text: str) -> list[_Stretch]:
         stretches: list[_Stretch] = []

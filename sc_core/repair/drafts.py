@@ -7,6 +7,9 @@ from sc_core.generators.base import Generator
 from sc_core.problems.base import Problem
 from sc_core.repair.candidates import Candidate
 
+#: How OpenAI, its Responses API, Anthropic and Gemini say that the tokens ran out.
+OUT_OF_TOKENS = ("length", "max_output_tokens", "max_tokens")
+
 
 def drafts_for(
     rows: Sequence[Row], seeds: Sequence[int], generator: Callable[[], Generator]
@@ -23,7 +26,9 @@ def drafts_for(
 
 
 def was_cut_off(row: Row) -> bool:
-    """Whether the gateway logged the row's draft as cut off."""
+    """Whether the row's `finish_reason`, or the gateway's log, says so of its draft."""
+    if str(row.columns.get("finish_reason")).lower() in OUT_OF_TOKENS:
+        return True
     notes = row.columns.get("selfcorrect")
     return isinstance(notes, dict) and notes.get("cut_off") is True
 

@@ -133,11 +133,7 @@ class Evidence:
     def _finding(self, name: str, places: list[int], min_right: float, risk: float) -> Finding:
         counted = [self.observations[place] for place in places]
         labels = [each.right for each in counted]
-        automatic = sum(each.is_automatic for each in counted)
-        is_open_ended = any(each.is_from_traffic for each in counted)
-        last_look = max(len(labels), MOST_NEEDED) if is_open_ended else len(labels)
-        risk = risk_of_a_look(automatic, last_look, min_right, risk)
-        needed = _labels_needed(labels, min_right, risk)
+        needed = _still_needed(counted, min_right, risk)
         kinds = {each.kind for each in counted}
         if name == RARER_KINDS:
             kinds = {kind for kind in kinds if _holds_its_own(kind, counted, min_right)}
@@ -152,12 +148,30 @@ class Evidence:
         )
 
 
-def _labels_needed(labels: list[bool | None], min_right: float, risk: float) -> int | None:
+def _still_needed(counted: list[Observation], min_right: float, risk: float) -> int | None:
+    """Labels from the gateway's log have no end, so with them each look must be stricter.
+
+    They count against a kind that the held-out drafts have proven only if they are wrong.
+    """
+    labels = [each.right for each in counted]
+    held_out = [each.right for each in counted if not each.is_from_traffic]
+    automatic = sum(each.is_automatic for each in counted)
+    wrong = labels.count(False)
+    look = risk_of_a_look(automatic, len(held_out), min_right, risk)
+    needed = _labels_needed(held_out, wrong, min_right, look)
+    if needed == 0 or len(held_out) == len(labels):
+        return needed
+    look = risk_of_a_look(automatic, max(len(labels), MOST_NEEDED), min_right, risk)
+    return _labels_needed(labels, wrong, min_right, look)
+
+
+def _labels_needed(
+    labels: list[bool | None], wrong: int, min_right: float, risk: float
+) -> int | None:
     """The test is on the first so many cases, so that no one chooses which of them count.
 
     A case among them with no label counts as wrong, and so does any later one labelled wrong.
     """
-    wrong = labels.count(False)
     unlabelled, fewest = 0, None
     for count, label in enumerate([*labels, *[None] * MOST_NEEDED], 1):
         unlabelled += label is None

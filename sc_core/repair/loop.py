@@ -114,4 +114,5 @@ def _why_declined(trajectory: Trajectory, policy: Policy) -> str | None:
     # With no target every text falls short, and one that stays is no news.
     if policy.tools.target is None and not policy.settings.inference.guards:
         return None
-    return commonest or "none"
+    is_cut_off = trajectory.draft.cut_off and not policy.tools.problem.continues_prompt
+    return commonest or ("cut_off" if is_cut_off else "none")

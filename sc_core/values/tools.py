@@ -56,6 +56,8 @@ class ToolChoice:
             return cls(given) if given in ("auto", "none") else cls(names=[str(given)])
         if given.get("type") == "allowed_tools":
             allowed = given.get("allowed_tools") or given
+            if not isinstance(allowed, dict):
+                raise ValueError("`allowed_tools` must be an object with `mode` and `tools`")
             return cls(allowed.get("mode", "auto"), list(read_tools(allowed.get("tools") or [])))
         if names := list(read_tools([given])):
             return cls(names=names)

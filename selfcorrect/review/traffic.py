@@ -1,10 +1,13 @@
 """What a gateway changed or suggested on one day, from its log."""
 
+import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from sc_core.base.errors import SelfcorrectError
 from sc_core.data.records import prompt_text
@@ -16,6 +19,7 @@ NOTES = "selfcorrect"
 #: A line's notes on a change, and on a suggestion: the text, its step and that step's feedback.
 CHANGE = ("text", "by", "origin_feedback")
 SUGGESTION = ("suggestion", "suggested_by", "suggestion_feedback")
+_ITEM = TypeAdapter(Item)
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ def read_changes(folder: Path, day: date | None = None) -> Changes:
             try:
                 when = datetime.fromisoformat(fields[NOTES]["time"]).astimezone().date()
                 found = list(_items(fields))
-            except (KeyError, TypeError, ValueError):
+            except (KeyError, TypeError, ValueError, OverflowError):
                 unreadable += 1
                 continue
             lines += 1
@@ -49,7 +53,8 @@ def read_changes(folder: Path, day: date | None = None) -> Changes:
             f"--log: {folder} holds no line of a gateway's log. Name the folder of `serve --log`."
         )
     day = day or max(by_day, default=date.today())
-    found = by_day.get(day, [])
+    # A copy of a log's file holds the same lines again.
+    found = list({item.key: (item, held) for item, held in by_day.get(day, [])}.values())
     suggested = sum(is_suggestion for _, is_suggestion in found)
     summary = f"On {day} the gateway changed {len(found) - suggested} answers"
     summary += f" and held back {suggested} repairs."
@@ -61,11 +66,13 @@ def read_changes(folder: Path, day: date | None = None) -> Changes:
 
 
 def _items(fields: dict[str, Any]) -> Iterator[tuple[Item, bool]]:
-    """Each with whether it was only suggested."""
+    """Each with whether it was only suggested. Raises ValueError for what no gateway writes."""
     notes, draft = fields[NOTES], fields["draft"]
     for names in (CHANGE, SUGGESTION):
         text, step, feedback = (notes.get(name) for name in names)
         if isinstance(text, str) and isinstance(draft, str) and text != draft:
             prompt = prompt_text(fields.get("prompt") or "")
             item = Item(str(fields["id"]), prompt, draft, feedback, text, notes["iteration"], step)
-            yield item, names is SUGGESTION
+            # Its fields are stored with its label, where a wrong type would spoil the whole run.
+            _ITEM.validate_json(json.dumps(asdict(item)), strict=True)
+            yield item, names is SUGGESTION or notes.get("shadow") is True

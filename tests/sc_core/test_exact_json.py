@@ -42,6 +42,10 @@ def delivered(text, schema=STAY):
         f"Sure! {GHENT} Let me know if you need more.",
         f"Here is the booking [draft]:\n\n```\n{GHENT}\n```\n\nI took the town from your note.",
         f"<think>Maybe {{'town': 'Lille'}}? I cannot be sure.</think>\n{GHENT}",
+        f"Perhaps {{'town': 'Lille'}}?\n</think>\n{GHENT}",
+        f"I apologize for the confusion. Here is the corrected JSON:\n```json\n{GHENT}\n```",
+        f"Based on your example:\n{GHENT}\nLet me know if you need more examples!",
+        f"结果如下：{GHENT}。",
         f"<answer>{GHENT}</answer>",
         f"\ufeff{GHENT}",
         GHENT + GHENT,
@@ -89,6 +93,13 @@ def test_a_slip_with_one_reading_is_repaired(given, repaired):
         '"nights": 007',
         '"nights": "2.5"',
         '"nights": "1,000"',
+        '"nights": "1.000"',
+        '"nights": "12e3"',
+        '"nights": 0 /* placeholder */',
+        '"tags": ["a", // and 40 more\n]',
+        '"tags": [1 .5]',
+        '"tags": "no tags"',
+        '"tags": "1. Mix 2. Bake"',
         '"nights": 1,000',
         '"nights": 1 000',
         '"nights": "2 nights"',
@@ -137,6 +148,13 @@ def test_no_value_is_guessed_at_or_dropped(given):
         f"The format is {GHENT}.",
         f"Do not use this: {GHENT}",
         f"{GHENT}\nWait, that is wrong: it should be Lille.",
+        f"Sorry for the confusion, but I cannot book that.\n{GHENT}",
+        f"Here is a mock response:\n{GHENT}",
+        f"Your input was:\n{GHENT}",
+        f"{GHENT}\nThese values are invented.",
+        f"{GHENT}\nEdit: it is Lille.",
+        f"{GHENT}\n</think>\nUnknown.",
+        f"```json\n{GHENT}\n```\nAnd the second:\n```json\n",
         f"Leider geht das nicht. Beispiel: {GHENT}",
     ],
 )
@@ -148,6 +166,21 @@ def test_two_readings_are_none():
     either = {"anyOf": [{"type": "integer"}, {"type": "array"}]}
     assert delivered('{"a": "1"}', {"properties": {"a": either}}) is None
     assert delivered('{"a": "Mb"}', {"properties": {"a": {"enum": ["MB", "mb"]}}}) is None
+
+
+@pytest.mark.parametrize(("given", "option"), [("MW", "mW"), ("Mb", "MB"), ("Gbps", "GBps")])
+def test_a_unit_is_not_turned_into_another(given, option):
+    assert delivered(json.dumps([given]), {"items": {"enum": [option, "mg"]}}) is None
+    assert delivered('["MG"]', {"items": {"enum": [option, "mg"]}}) == '["mg"]'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [f"```json\n{GHENT}\n{GHENT}", f"{GHENT}\nNext:", "None were found. [1]", "Do:\n- [ ] Pack"],
+)
+def test_no_list_is_made_of_a_cut_off_text_or_a_mark_in_prose(text):
+    assert delivered(text, {"type": "array"}) is None
+    assert delivered("The ids are: [1]", {"type": "array"}) == "[1]"
 
 
 def test_a_flat_list_is_not_cut_into_rows():

@@ -142,6 +142,26 @@ def test_a_gateways_log_shows_a_days_changes_and_their_labels_count(unlabelled, 
     assert steps(unlabelled.run) == ["correct", None]
 
 
+def test_right_labels_on_the_log_never_switch_a_kind_off_but_wrong_ones_do(unlabelled, tmp_path):
+    label_until_switched_on(Page(unlabelled.run))
+    log = write_rows(tmp_path / "traffic.jsonl", list(map(suggested, sayings.rows(10, 1000)[::5])))
+    page = Page(unlabelled.run, read_changes(log))
+    page.label_truthfully()
+    assert steps(unlabelled.run) == ["correct", None]
+    page.load()
+    page.press("wrong")
+    assert steps(unlabelled.run) == [None, None]
+
+
+def test_a_logs_odd_lines_are_counted_and_its_copies_and_shadow_repairs_are_no_changes(tmp_path):
+    changed = logged(QUESTION, text="it is.", by="correct")
+    odd = [{"origin_feedback": ["no"]}, {"text": "\ud800"}, {"time": "0001-01-01T00:00:00+14:00"}]
+    lines = [changed | {"selfcorrect": changed["selfcorrect"] | notes} for notes in odd]
+    lines += [changed, changed, logged(SHOUTED, text="it is.", by="correct", shadow=True)]
+    (log := tmp_path / "traffic.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    assert "changed 1 answers and held back 1 repairs. 3 lines" in read_changes(log).summary
+
+
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [

@@ -30,6 +30,8 @@ class Retry(Step):
                 each.add(reply, is_answer=False)
 
     def _objection(self, trajectory: Trajectory, reply: Candidate) -> str | None:
+        if reply.cost and reply.cost.skipped in ("refused", "filtered"):
+            return "refuses"
         if reply.score.value is None:
             return None
         # A text that continues its prompt has no end but the limit on tokens.

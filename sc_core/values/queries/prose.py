@@ -11,6 +11,13 @@ _KEYWORDS = (
     "|having|window|order|limit|offset|fetch|union|intersect|except|insert|update|delete|replace"
     "|create|drop|alter"
 )
+_INNER_KEYWORDS = "case|then|else|end|between|like|glob|is|asc|desc|nulls|using|collate|over"
+#: A capitalised word that is a part of the query, as in `In (1, 2)` and `Name FROM pets`.
+_GOES_ON = r"(?!The\b)\w++ (?:FROM\b|AS\b|[(=<>])|When\b[^\n]*\b[Tt](?:hen|HEN) ['\d]"
+#: A clause in prose: inline code that opens with a keyword, or a line that does so in capitals.
+_CLAUSE = re.compile(
+    rf"`((?i:{_KEYWORDS}) [^`\n]++)`|^[ \t]*+((?:{_KEYWORDS.upper()}) [^\n]++)", re.MULTILINE
+)
 # A fence begins a line or follows a colon. A word after it is a language, unless it opens a query.
 _FENCED = re.compile(
     r"(?:^|(?<=:))[ \t]*+(```|~~~)[`~]*+(?:(?!select\b|with\b|values\b)[\w+-]++(?=\s))?"
@@ -19,9 +26,11 @@ _FENCED = re.compile(
 )
 #: A whole text that is inline code, or one element of markup.
 _MARKED = re.compile(r"\s*+(?:`([^`]++)`|<(\w++)>(.*)</\2>)\s*+", re.DOTALL)
-_QUERY_START = re.compile(r"(?:^|(?<=:))[ \t]*+(?=SELECT\b|WITH\b)", re.MULTILINE)
+_QUERY_START = re.compile(r"(?:^|(?<=:))[ \t]*+(?=SELECT\b|WITH\b|select\b)", re.MULTILINE)
 #: After a query, a sentence or markup begins with one of these, and SQL with none.
-_SEQUEL = re.compile(rf"\\end\b|```|</\w|#|(?!(?i:{_KEYWORDS})\b)[A-Z][a-z]++[ :,'’]")
+_SEQUEL = re.compile(
+    rf"\\end\b|```|</\w|#|(?!(?i:{_KEYWORDS}|{_INNER_KEYWORDS})\b|{_GOES_ON})[A-Z][a-z]++[ :,'’]"
+)
 _SQL_LINE = re.compile(rf"^[ \t]*+(?:{_KEYWORDS})\b|;[ \t\r]*+$", re.IGNORECASE | re.MULTILINE)
 
 
@@ -65,7 +74,15 @@ def _around_fence(text: str, fence: re.Match[str]) -> tuple[str, str, str]:
         raise Unclear("cut off")
     if first_fence(after) or _QUERY_START.search(before) or _QUERY_START.search(after):
         raise Unclear("several queries")
+    # An explanation quotes the query's own clauses. Any other is more of the answer.
+    own = _words(fence[2])
+    if any(_words("".join(clause)) - own for clause in _CLAUSE.findall(f"{before}\n{after}")):
+        raise Unclear("more SQL outside the query")
     return before, fence[2], after
+
+
+def _words(sql: str) -> set[str]:
+    return set(re.findall(r"\w+", sql.lower()))
 
 
 def _around_query(text: str) -> tuple[str, str, str]:
