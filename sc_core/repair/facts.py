@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import Levenshtein
 import regex
+from rapidfuzz.distance import OSA
 
 from sc_core.text.facts import own_facts
 from sc_core.text.feedback import faults
@@ -20,6 +21,9 @@ _OPENS_JSON = regex.compile(r"""\s*(?:```\w*\s*)?[\[\s]*\{\s*["']""")
 LONGEST_VALUE = 3
 #: Two spellings of one word are at least so alike, as `shiped` and `shipped` are.
 SAME_WORD = 0.8
+_WITH_UNIT = regex.compile(r"-?[\d.,]+( ?)(\p{L}+)")
+#: Right after a number, these multiply it.
+SCALES = ("k", "m", "b", "bn")
 
 
 def foreign_facts(text: str, own: Sequence[str]) -> list[str]:
@@ -122,7 +126,7 @@ def _is_other_value(old: str, new: str, prompt: str, feedback: str | None) -> bo
     if regex.search(r"\d", before + after):
         if _is_same_amount(before, after):
             return False
-    elif is_text and Levenshtein.ratio(before.lower(), after.lower()) >= SAME_WORD:
+    elif is_text and _is_respelled(before.lower(), after.lower()):
         return before.istitle() and _holds(prompt, old)  # `Maria` is no misspelling of `Mario`.
     if (before != old) != (after != new):
         return True  # A wrong type is no reason for another value.
@@ -144,8 +148,20 @@ def _asks_for_swap(feedback: str | None, old: str, new: str) -> bool:
     return any({subject.lower() for subject in f.subjects} == pair for f in faults(feedback))
 
 
+def _is_respelled(old: str, new: str) -> bool:
+    """By one slip or by its ending. Mere likeness would also turn `unpaid` into `paid`."""
+    is_one_slip = old[:1] == new[:1] and OSA.distance(old, new) <= 1
+    has_other_ending = old.startswith(new) or new.startswith(old)
+    return Levenshtein.ratio(old, new) >= SAME_WORD and (is_one_slip or has_other_ending)
+
+
 def _is_same_amount(old: str, new: str) -> bool:
-    """As `"1,200 euros"` and `1200` are."""
+    """As `"1,200 euros"` and `1200` are, but not `"5k"` and `5`, nor `"5 kg"` and `"5 g"`."""
+    before, after = _WITH_UNIT.fullmatch(old.lower()), _WITH_UNIT.fullmatch(new.lower())
+    if before and after and before[2].rstrip("s") != after[2].rstrip("s"):
+        return False
+    if before and not after and not before[1] and before[2] in SCALES:
+        return False
     is_signed_alike = old.startswith("-") == new.startswith("-")
     differing = own_facts(old).foreign(new) + own_facts(new).foreign_figures(old)
     return is_signed_alike and bool(new) and not differing

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sc_core.repair.facts import foreign_facts, foreign_identifiers
+from sc_core.repair.facts import alters_values, foreign_facts, foreign_identifiers
 from sc_core.repair.guards import objection
 
 NOTE = [
@@ -198,3 +198,21 @@ def test_a_drafts_values_stay_as_they_are(make_settings, draft, text, reason):
 def test_the_feedback_may_ask_for_a_swap(make_settings):
     draft, text, said = '{"kind": "bill"}', '{"kind": "invoice"}', 'write "invoice" for "bill"'
     assert objection(make_settings(), "Send the bill.", draft, said, text) is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_altered"),
+    [
+        ("unpaid", "paid", True),
+        ("active", "inactive", True),
+        ("Austria", "Australia", True),
+        ("5 kg", "5 g", True),
+        ("5k", 5, True),
+        ("recieved", "received", False),
+        ("complete", "completed", False),
+        ("5 kg", 5, False),
+    ],
+)
+def test_a_value_that_only_looks_like_the_old_one_is_another(old, new, is_altered):
+    draft, text = (json.dumps({"field": each}) for each in (old, new))
+    assert alters_values("Fill it in.", draft, "not allowed", text) == is_altered
