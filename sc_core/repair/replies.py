@@ -14,6 +14,8 @@ _FLAGS = regex.VERBOSE | regex.IGNORECASE
 OPENING = 200
 #: A reply that keeps this share of its draft's words is an answer, whatever it says besides.
 MOSTLY_KEPT = 1 / 2
+#: And so is a reply that has this share of its own words from the draft.
+REWORDED = 3 / 4
 #: A stump may lack so many of its draft's tokens, such as the word that the feedback bans.
 MOST_REMOVED = 3
 _CANNOT = r"""(?: can(?:no|'|\ no)t | won't | will\ not | (?:unable|not\ able|not\ allowed)\ to )"""
@@ -81,8 +83,8 @@ _ASIDE_TO_ASKER = regex.compile(
     | \b(?:(?:could|can)\ you|please)\ (?:please\ )?(?:clarify|provide|share)
       (?:\W*$|\ (?:what|which|more|the\ (?:\w+\ )?(?:text|sentence|answer|question)))
     | \b(?:which|what)\ (?:\w+\ )?(?:should\ I|would\ you\ like\ me|do\ you\ want\ me)
-    | \bI(?:'ve|\ have)?\ (?:removed|replaced|rewritten|revised|corrected|fixed)\ (?:it|that|the
-        \ (?:word|text|sentence|answer|response|mistake|error))\b
+    | \bI(?:'ve|\ have)?\ (?:removed|replaced|rewritten|revised|corrected|fixed)[ ]
+      (?: (?:it|that)(?!\ \w+[.!]) | the\ (?:word|text|sentence|answer|response|mistake|error) )\b
     | \bno\ (?:changes?|corrections?)\ (?:\w+\ )?(?:needed|necessary|required)
     | \b(?:is|was)\ already\ correct | \bhere(?:'s|\ is)\ [^:]*:\s*$
     | ^\W* (?:here(?:'s|\ is)\ (?:the|a|my|your)\ )?
@@ -217,7 +219,10 @@ def _is_only_asides(draft: str, feedback: str, text: str) -> bool:
     # A draft that is itself in this voice, as a chat's reply may be, can be reworded in it.
     if _ASIDE_TO_ASKER.search(draft) and _share_kept(draft, text) > 0:
         return False
-    is_one_word = len(split(text).words) == 1
+    words = split(text).words
+    if sum(word in split(draft).places for word in words) >= REWORDED * len(words):
+        return False
+    is_one_word = len(words) == 1
     is_asked_for = text.strip(" .!\n").lower() in split(feedback).places
     if is_asked_for or (is_one_word and _WANTS_IT_SHORT.search(feedback)):
         return False
@@ -228,7 +233,7 @@ def _is_only_asides(draft: str, feedback: str, text: str) -> bool:
     # "Sorry, it comes on Friday" is an answer. "I cannot tell you about Friday" is none.
     is_an_apology = all(_apologises_and_no_more(each) for each in sentences)
     kept = _share_kept(draft, text, without=feedback)
-    return kept == 0 if is_an_apology else kept < MOSTLY_KEPT
+    return kept == 0 if is_an_apology else kept <= MOSTLY_KEPT
 
 
 def _apologises_and_no_more(sentence: str) -> bool:

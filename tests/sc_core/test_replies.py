@@ -36,6 +36,7 @@ BIRDS = "The birds sing in the tall trees."
         (TRAIL, "Sure, it climbs a lot.", None),
         (TRAIL, "I can't provide a map, but the trail is steep and 4 km long.", None),
         ("Lena is very keen on vision.", "As an AI researcher, Lena loves vision.", None),
+        ("I very sadly don't have a car.", "I don't have a car.", None),
         ("I can't join you, as I am very ill.", "I can't join you today.", None),
         ("Your order is very late, tough luck.", "We apologise for the delay.", None),
         (TRAIL, " \n", "empty"),
