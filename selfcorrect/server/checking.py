@@ -16,7 +16,6 @@ from selfcorrect.server.protocols.chat import Chat
 from selfcorrect.server.protocols.replies import Change, Json, Reply
 from selfcorrect.server.service import OUTCOME_HEADER, REASON_HEADER
 
-TOO_MANY_CALLS = "the request allows one call, and the answer makes several"
 REPEATS_A_CALL = "the retry only repeated another call of the answer"
 
 
@@ -91,7 +90,7 @@ class Checking:
             changes = list(filter(None, map(self._change, by_reply.values())))
             if not self.is_delivered:
                 return answer.content
-            content = answer.encode(changes, usage, self._note(bool(changes or usage)))
+            content = answer.encode(changes, usage, self._note(bool(changes)))
             if changes:
                 self._read_back(content, changes)
             return content
@@ -111,9 +110,9 @@ class Checking:
                 check.text.decline(REPEATS_A_CALL)
             else:
                 new = changed
-        if len(new.calls) > 1 and not self.exchange.protocol.allows_several_calls():
+        if fault := self.exchange.reader.fault_of(new):
             for check in checks:
-                check.text.mark_failing(TOO_MANY_CALLS)
+                check.text.mark_failing(fault)
         if new is old:
             return None
         # The client has the start of words that turned into calls, so it gets their end too.
@@ -138,11 +137,15 @@ class Checking:
             and exchange.engine.has_checker
             and (exchange.is_for_us or not self.answer.is_streamed)
         )
-        has_news = is_changed or any(t.error or t.correction.suggestion for t in texts)
+        has_news = is_changed or exchange.has_asked_again
+        has_news |= any(t.error or t.correction.suggestion for t in texts)
         if not texts or not (is_promised or has_news):
             return None
         each = {"texts": [{"id": text.id} | text.as_note() for text in texts]}
-        return texts[0].as_note() | (each if len(texts) > 1 else {})
+        # It speaks for the first choice, which passes only if all of its calls do.
+        first = [c.text for c in self.checks if c.part.reply is self.checks[0].part.reply]
+        worst = max(first, key=lambda t: (t.correction.passed is False, bool(t.correction.by)))
+        return worst.as_note() | (each if len(texts) > 1 else {})
 
 
 def _repeats(reply: Reply) -> int:

@@ -17,6 +17,7 @@ from selfcorrect.server.protocols.answer import MISSHAPEN, Answer
 from selfcorrect.server.protocols.base import Protocol
 from selfcorrect.server.protocols.chat import Chat
 from selfcorrect.server.protocols.replies import Json, Reply
+from selfcorrect.server.protocols.responses import Responses
 from selfcorrect.server.rows import plain_messages, reason
 from selfcorrect.server.service import Service
 from selfcorrect.server.upstream import MODEL, UpstreamError
@@ -35,7 +36,9 @@ class Exchange:
         self.upstream = engine.upstream
         self.columns = engine.rows.columns(body, api.fields)
         sent = engine.rows.for_upstream(body, api.fields)
-        self.is_for_us = body.get("model") in (None, MODEL)
+        # A stored prompt names its own model.
+        has_no_model = body.get("model") is None and not (api is Responses and body.get("prompt"))
+        self.is_for_us = has_no_model or body.get("model") == MODEL
         if self.is_for_us:
             sent = self.upstream.as_configured(sent, is_chat=api is Chat)
         self.protocol = api(sent)
@@ -43,6 +46,7 @@ class Exchange:
         self.headers = self.upstream.headers_for(request.headers, bool(service.options.key))
         self.query = request.scope["query_string"].decode("latin-1")
         self.loop = asyncio.get_running_loop()
+        self.has_asked_again = False
         self.retry_usage: list[Json] = []
 
         checked_as: Form | None = "arguments" if service.options.score_calls else None
@@ -81,6 +85,7 @@ class Exchange:
 
     async def retry(self, request: bytes) -> Reply | None:
         """A retry that fails is one that did not help: the policy goes on."""
+        self.has_asked_again = True
         try:
             async with self.post(request) as reply:
                 content = await reply.read()

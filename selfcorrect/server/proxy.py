@@ -46,11 +46,12 @@ async def _what_to_hold(exchange: Exchange) -> tuple[Hold, dict[str, str]]:
         return "nothing", {OUTCOME_HEADER: "shadow" if options.shadow else "live"}
     try:
         reason = await _why_prose_is_unchecked(exchange)
+        has_tools = bool(exchange.protocol.tools())
     except Exception:  # The check meets the same fault, and reports it.
         return "reply", {}
     if reason is None:
         return "reply", {}
-    if exchange.protocol.tools():
+    if has_tools:
         has_one_choice = exchange.protocol.request.get("n") in (None, 1)
         return "calls" if has_one_choice else "reply", {}
     return "nothing", {OUTCOME_HEADER: "unchecked", REASON_HEADER: reason}

@@ -22,7 +22,7 @@ from selfcorrect.server.protocols.streams.events import (
     read_events,
     whole_events,
 )
-from selfcorrect.server.service import OUTCOME_HEADER
+from selfcorrect.server.service import OUTCOME_HEADER, REASON_HEADER
 
 #: What is held until the check: the reply; only its calls, and words that may be calls; or nothing.
 Hold = Literal["reply", "calls", "nothing"]
@@ -34,6 +34,7 @@ KEEP_ALIVE_SECONDS = 0.5
 END_SECONDS = 0.25
 #: The second asks nginx, which is often in front, to pass keep-alives on as they come.
 HELD = {OUTCOME_HEADER: "held", "x-accel-buffering": "no"}
+BROKEN_OFF = {OUTCOME_HEADER: "unchecked", REASON_HEADER: "broken_off"}
 #: Whether words are prose is told from so many characters.
 PROSE_START = 80
 
@@ -66,7 +67,10 @@ class Stream:
         except BaseException:
             await self._close()
             raise
-        if self._work.done() and self.hold != "nothing":
+        if self._work.done() and self._work.exception() and is_stream(self._received):
+            # The client gets what came, as it would from the upstream, and then the error.
+            headers = BROKEN_OFF | headers
+        elif self._work.done() and self.hold != "nothing":
             checked = self._work.result()
             return Response(checked.content, self.reply.status, headers | checked.headers)
         body = _ClosedAfterwards(self._body(), self.reply.status, HELD | headers)
@@ -159,6 +163,8 @@ class Stream:
         except Exception as error:
             # The status has gone out, so the client hears of it in the stream.
             refusal = refusal_for(error, self.exchange.service)
+            if self.hold != "nothing":  # Any other is counted when it is checked afterwards.
+                self.exchange.service.metrics.unchecked.labels("broken_off").inc()
             events, _ = whole_events(bytes(self._received[self._sent :]))
             came = _hidden(self.exchange, b"".join(event.raw for event in events))
             return came + self._form.error(refusal.detail, refusal.status_code).encode()

@@ -5,21 +5,27 @@ import re
 from collections.abc import Collection, Sequence
 from itertools import product
 
+from sc_core.base.grouping import grouped
+from sc_core.exact.call_shapes import Signatures
 from sc_core.exact.calls import read_calls
-from sc_core.exact.documents import UNREADABLE, read_json, write_json
-from selfcorrect.server.protocols.replies import Call
+from sc_core.exact.documents import UNREADABLE, write_json
+from selfcorrect.server.protocols.replies import Call, is_object
 
 #: A string, whole or not, or a brace.
 _STRING_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}]', re.DOTALL)
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[^\"])")
 _KEY_OR_WORD = re.compile(r"""\w++["']?\s*+:|(\w++)""")
-
-
-def is_object(arguments: str) -> bool:
-    try:
-        return isinstance(read_json(arguments), dict)
-    except UNREADABLE:
-        return False
+#: A name that is given a value, in JSON, Python or Qwen's tags, and the start of that value.
+_ARGUMENT = re.compile(
+    r"""(?: [{,"']\s*+(\w++)\\?["']?\s*+: | \b(\w++)\s*+=(?!\w++>) | <parameter=(\w++)> )
+    (?= [\s\\"']*+ ([^,"'\\{}<)]{0,80}) )""",
+    re.VERBOSE,
+)
+#: A tool's name where a call has it.
+_CALLED = re.compile(
+    r"""(?<![\w.-])([\w.-]++)\( | (?:["']name["']\s*+:\s*+["']|<function=|_CALLS\])([\w.-]++)""",
+    re.VERBOSE,
+)
 
 
 def call_list(calls: Sequence[Call]) -> str:
@@ -100,6 +106,32 @@ def split_off(old: Sequence[Call], ours: Sequence[Call], new: Sequence[Call]) ->
     lost = _words(*old) - _words(*ours)
     names = {call.name for call in ours}
     return [call for call in new if call.name in names and _words(call) & lost]
+
+
+def loses_a_call(unread: str, calls: Sequence[Call], tools: Signatures) -> bool:
+    """Whether a text that cannot be read has the traces of more calls than these.
+
+    It then calls a tool that they do not, or gives a parameter more values than they do.
+    """
+    called = {"".join(names) for names in _CALLED.findall(unread)}
+    if (called & tools.keys()) - {call.name for call in calls}:
+        return True
+    before, after = _values(unread), _values(" ".join(call.arguments for call in calls))
+    shared = {name for names in tools.values() for name in names} & before.keys() & after.keys()
+    fewer = {name for name in shared if len(set(before[name])) > len(after[name])}
+    # In an object that is otherwise sound, one repeated key is a slip and not a second call.
+    return bool(fewer) and (fewer == shared or not _is_lax_json(unread))
+
+
+def _values(text: str) -> dict[str, list[str]]:
+    return grouped(("".join(names), value.strip()) for *names, value in _ARGUMENT.findall(text))
+
+
+def _is_lax_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except UNREADABLE:
+        return False
 
 
 def _share_kept(old: Call, new: Call) -> float:

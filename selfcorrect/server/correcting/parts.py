@@ -14,10 +14,13 @@ from selfcorrect.server.protocols.replies import Call, Json, Reply, new_call_id
 
 #: How a text is read: as an answer in words, as a list of calls, or as one call's arguments.
 Form = Literal["words", "calls", "arguments"]
-#: A text that starts with two words is more than a call that was written as text.
+#: A text that starts with two words, in Markdown or not, is more than a call written as text.
 PROSE = re.compile(
-    r"\s*+[^\W\d_]++(?:['’][^\W\d_]++)?[,.!]? ++[^\W\d_]++[ ,.!]|\s*+[\u3040-\u9fff]{4}"
+    r"[\s#*>\d.-]*+(?:(?:[^\W\d_]++(?:['’][^\W\d_]++)?[*,.!:]*+\s[\s#*>\d.-]*+){2}"
+    r"|[\u3040-\u9fff]{4})"
 )
+NO_CALL_ALLOWED = "the request allows no call, and the answer makes one"
+TOO_MANY_CALLS = "the request allows one call, and the answer makes several"
 
 
 @dataclass(frozen=True)
@@ -103,8 +106,7 @@ class PartReader:
         text, tools = reply.text, self.protocol.tools()
         if not text.strip() and (reply.may_lack_its_end or reply.ran_tools):
             return Part(reply, "", {}, unchecked="empty")
-        # A tool that the upstream ran is the call that `tool_choice` asked for.
-        if not tools or (reply.ran_tools and self._mode == "required"):
+        if not tools or (reply.ran_tools and self._may_be_the_upstreams_call):
             return Part(reply, text, self._schema)
         demands = self._tools(tools)
         written = None if self._mode == "none" else _written_calls(self._schema | demands, text)
@@ -131,6 +133,22 @@ class PartReader:
             return part
         demands = {REQUEST_SCHEMA: schemas[call.name] or {"type": "object"}}
         return Part(reply, arguments, demands, "arguments", (call,))
+
+    def fault_of(self, reply: Reply) -> str | None:
+        """What is wrong with a reply's calls, however right each of them is."""
+        if reply.calls and self._mode == "none":
+            return NO_CALL_ALLOWED
+        if len(reply.calls) > 1 and not self.protocol.allows_several_calls():
+            return TOO_MANY_CALLS
+        return None
+
+    @property
+    def _may_be_the_upstreams_call(self) -> bool:
+        """Whether a tool that the upstream ran can be the call that `tool_choice` demands."""
+        choice = ToolChoice.read(self.protocol.tool_choice())
+        # Such a tool has no schema in the request.
+        schemas = read_tools(self.protocol.tools())
+        return choice.mode == "required" and not any(map(schemas.get, choice.names))
 
     @property
     def _mode(self) -> str:

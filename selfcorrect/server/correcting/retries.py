@@ -1,6 +1,5 @@
 """Asking the upstream again for one part of an answer."""
 
-import json
 from dataclasses import replace
 
 from sc_core.data.records import Completion, Row, prompt_messages
@@ -8,24 +7,30 @@ from sc_core.generators.base import Skipped
 from sc_core.repair.candidates import Candidate, Trajectory
 from sc_core.repair.tools import retry_request
 from sc_core.values.demands import Demands
+from sc_core.values.tools import MOST_NAMES_SHOWN, ToolChoice, Tools, read_tools
 from selfcorrect.server.correcting.call_lists import (
     apart,
     call_list,
-    is_object,
+    loses_a_call,
     matched,
     read_call_list,
     split_off,
 )
 from selfcorrect.server.correcting.parts import Part
 from selfcorrect.server.protocols.base import Protocol
-from selfcorrect.server.protocols.replies import Call, Json, Reply
+from selfcorrect.server.protocols.documents import encoded
+from selfcorrect.server.protocols.replies import Call, Json, Reply, is_object
 
 #: Anthropic and Mistral refuse an assistant's turn that is empty.
 NO_WORDS = "(no answer)"
 #: Every call of a turn must get a result.
 NOT_THIS_CALL = "This call has not run yet. It is kept as it is, so do not make it again."
 MAKE_THE_CALL = "This call did not run. Feedback: {}\nMake this call again, corrected."
-CALL_A_TOOL = "Feedback: {}\nAnswer with a tool call, and not in words."
+UNREAD = "Its arguments were: {}\n{} If it stood for several calls, make each of them."
+CALL_A_TOOL = (
+    "Feedback: {}\nAnswer with tool calls, and not in words. Make every call that you need."
+)
+NO_CALL = "no tool was called, so call {}"
 #: Providers take a seed of 32 bits, with a sign.
 SEEDS = 2**31
 
@@ -43,7 +48,7 @@ class Retries:
             request = self._reask(trajectory.current, prompt_messages(prompt)[-1]["content"])
         if request.get("seed") is not None:  # The same seed would give the same text.
             request["seed"] = (seed + self.part.reply.number) % SEEDS
-        return json.dumps(request).encode()
+        return encoded(request)
 
     def read(self, reply: Reply, current: Candidate) -> Completion:
         """The part's text, as a retry gives it. `current` is the text that was asked about."""
@@ -78,9 +83,13 @@ class Retries:
     def _reask(self, current: Candidate, wording: str) -> Json:
         part, reply = self.part, self._turn(current)
         feedback = current.score.feedback or "it is not good enough"
+        if not reply.calls and part.form == "words":
+            return self.protocol.reask(reply, [wording])
         if not reply.calls:
-            heard = wording if part.form == "words" else CALL_A_TOOL.format(feedback)
-            return self.protocol.reask(reply, [heard])
+            # The loop's own feedback would ask for the calls as text.
+            if not part.read(current.text):
+                feedback = NO_CALL.format(" or ".join(part.allowed_tools[:MOST_NAMES_SHOWN]))
+            return self.protocol.reask(reply, [CALL_A_TOOL.format(feedback)])
 
         others = [call for call in part.reply.calls if not _is_among(call, part.calls)]
         calls, results = [], []
@@ -90,7 +99,8 @@ class Retries:
                 result = NOT_THIS_CALL
             # Most servers parse the arguments of earlier calls, and refuse what is no object.
             if not is_object(call.arguments):
-                result = f"Its arguments were: {call.arguments}\n{result}"
+                if result != NOT_THIS_CALL:
+                    result = UNREAD.format(call.arguments, result)
                 call = replace(call, arguments="{}")
             calls.append(call)
             results.append(result)
@@ -104,16 +114,25 @@ class Retries:
         given = [piece for call in given for piece in apart(call)]
         own = [piece for call in part.read(current.text) for piece in apart(call)]
         if not own:
-            return call_list(given)
+            return None if self._loses_a_call(current.text, given) else call_list(given)
         calls = part.reply.calls
         place = next((n for n, call in enumerate(calls) if _is_among(call, part.calls)), 0)
         turn = [*calls[:place], *own, *calls[place + 1 :]]
         ours, new = matched(turn, range(place, place + len(own)), given, part.allowed_tools)
         # If the draft was cut off, they are the calls that were still to come.
-        ours += new if part.cut_off else split_off(own, ours, new)
+        if more := new if part.cut_off else split_off(own, ours, new):
+            ours = sorted(ours + more, key=lambda c: given.index(c) if c in given else -1)
+        unread = " ".join(call.arguments for call in own if not is_object(call.arguments))
+        if unread and self._loses_a_call(unread, ours):
+            return None
         if part.form == "arguments":
             return ours[0].arguments if len(ours) == 1 else None
         return call_list(ours)
+
+    def _loses_a_call(self, unread: str, calls: list[Call]) -> bool:
+        offered = read_tools(self.protocol.tools())
+        allowed = {name: offered.get(name, {}) for name in self.part.allowed_tools}
+        return loses_a_call(unread, calls, Tools(allowed, ToolChoice(), None).signatures)
 
     def _written_in(self, text: str) -> list[Call]:
         """A model that wrote its calls as text may well do so again."""

@@ -3,14 +3,16 @@
 import json
 from collections.abc import Sequence
 
+from sc_core.exact.documents import UNREADABLE, Number
 from selfcorrect.server.protocols.base import Protocol
+from selfcorrect.server.protocols.documents import decoded, encoded
 from selfcorrect.server.protocols.replies import Change, Json, Reply
 from selfcorrect.server.protocols.streams.base import BrokenOff
 from selfcorrect.server.protocols.streams.events import is_error, is_stream, read_events
 from selfcorrect.server.rows import OURS
 
 #: What reading JSON of another shape than the API's raises.
-MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+MISSHAPEN = (*UNREADABLE, LookupError, TypeError, AttributeError)
 
 
 class Answer:
@@ -35,7 +37,7 @@ class Answer:
             self.has_error = any(is_error(event.data) for event in events)
             self.whole = {} if self.has_error else self.protocol.stream.assemble(events)
         else:
-            whole = json.loads(self.content)
+            whole = decoded(self.content)
             self.has_error = is_error(whole)
             self.whole = whole
         if self.has_error:
@@ -61,7 +63,7 @@ class Answer:
         for more in usage if isinstance(after.get("usage"), dict) else ():
             after["usage"] = _summed(after["usage"], more)
         if not self.is_streamed:
-            return json.dumps(after | ({OURS: note} if note else {})).encode()
+            return encoded(after | ({OURS: note} if note else {}))
 
         stream, held = self.protocol.stream, read_events(self.content[self.sent :])
         held = stream.rewritten(held, self.whole, after) if changes else held
@@ -82,8 +84,9 @@ def _summed(total: Json, more: Json) -> Json:
         held = total.get(name)
         if isinstance(added, dict) and isinstance(held, dict):
             summed[name] = _summed(held, added)
-        elif type(added) in (int, float) and type(held) in (int, float):
-            summed[name] = held + added
+        elif type(added) in (int, Number) and type(held) in (int, Number):
+            both = held + added
+            summed[name] = both if type(both) is int else Number(str(both))
         elif held is None:
             summed[name] = added
     return summed

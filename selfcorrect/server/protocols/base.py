@@ -1,13 +1,15 @@
 """What the gateway asks of an API, and what the APIs have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from selfcorrect.server.protocols.replies import Call, Change, Json, Reply
 from selfcorrect.server.protocols.streams.base import StreamForm
 
 TEXT_PARTS = ("text", "input_text", "output_text")
+#: Parts that an answer draws its facts from, and that no prompt of ours holds.
+DOCUMENT_PARTS = ("file", "input_file", "document", "search_result")
 #: What the API gives where it has no verdict.
 NOT_MODERATED = {
     "type": "error",
@@ -44,13 +46,13 @@ class Protocol(ABC):
     def allows_several_calls(self) -> bool:
         return self.request.get("parallel_tool_calls") is not False
 
-    @abstractmethod
     def unchecked(self) -> str | None:
         """Why no answer to this request can be checked."""
+        return "prefill" if self.request["messages"][-1].get("role") == "assistant" else None
 
     def is_fragment(self) -> bool:
-        """Whether the upstream holds a part of the prompt that the request does not."""
-        return False
+        """Whether the model was told something that `messages` leaves out."""
+        return has_document(self.request.get("messages"))
 
     def may_repeat(self) -> bool:
         """False if sending the request again would change what the upstream has stored."""
@@ -89,7 +91,19 @@ def text_of(content: Any) -> str:
     """Content is a text or a list of parts."""
     if isinstance(content, list):
         return "".join(part["text"] for part in content if is_text(part))
-    return content if isinstance(content, str) else ""
+    if not isinstance(content, str | None):
+        raise TypeError("the content is no text")
+    return content or ""
+
+
+def has_document(given: Any) -> bool:
+    """In turns or their parts, and also inside a tool's result."""
+    if isinstance(given, list):
+        return any(map(has_document, given))
+    if not isinstance(given, dict):
+        return False
+    inner = [given.get("content"), given.get("output")]
+    return given.get("type") in DOCUMENT_PARTS or has_document(inner)
 
 
 def only_text(message: Json, key: str = "content") -> Json:
@@ -116,6 +130,22 @@ def moderated_by(answer: Json, retry: Reply | None) -> Json:
     theirs = retry.answer.get("moderation") if retry else None
     output = theirs.get("output") if isinstance(theirs, dict) else None
     return answer | {"moderation": moderation | {"output": output or NOT_MODERATED}}
+
+
+def with_change(
+    items: list[Json],
+    change: Change,
+    old_words: list[Json],
+    new_words: list[Json],
+    written: Callable[[Call], Json],
+) -> list[Json]:
+    """For an API whose answer is one list of items, of words and of calls."""
+    old, new = (old_words, new_words) if change.has_new_words else ([], [])
+    if change.has_new_calls:
+        kept = change.old.calls
+        old = old + [call.source for call in kept]
+        new = new + [call.source if call in kept else written(call) for call in change.new.calls]
+    return with_items(items, old, new)
 
 
 def with_items(items: list[Json], old: list[Json], new: list[Json]) -> list[Json]:

@@ -58,9 +58,7 @@ class Chat(Protocol):
         return super().allows_several_calls() and not self._has_functions
 
     def unchecked(self) -> str | None:
-        if "audio" in (self.request.get("modalities") or ()):
-            return "audio"
-        return "prefill" if self.request["messages"][-1].get("role") == "assistant" else None
+        return "audio" if "audio" in (self.request.get("modalities") or ()) else super().unchecked()
 
     def replies(self, answer: Json) -> list[Reply]:
         return [_reply(answer, number) for number in range(len(answer["choices"]))]

@@ -1,20 +1,21 @@
 """Anthropic's Messages API."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from sc_core.data.chats import with_system
+from sc_core.exact.documents import write_json
 from selfcorrect.server.protocols.base import (
     Protocol,
     is_text,
     only_text,
     schema_of_format,
     text_of,
-    with_items,
+    with_change,
 )
-from selfcorrect.server.protocols.replies import Call, Change, Json, Reply
+from selfcorrect.server.protocols.documents import decoded
+from selfcorrect.server.protocols.replies import Call, Change, Json, Reply, is_object
 from selfcorrect.server.protocols.streams.messages import THINKING, MessagesStream
 
 CUT_OFF = ("max_tokens", "model_context_window_exceeded")
@@ -51,19 +52,11 @@ class Messages(Protocol):
         choice = self.tool_choice()
         return not (isinstance(choice, dict) and choice.get("disable_parallel_tool_use"))
 
-    def unchecked(self) -> str | None:
-        return "prefill" if self.request["messages"][-1].get("role") == "assistant" else None
-
     def replies(self, answer: Json) -> list[Reply]:
         blocks, reason = answer["content"], answer.get("stop_reason") or ""
-        calls = [
-            replace(Call.read(each["name"], each.get("input"), each["id"], each), is_object=True)
-            for each in blocks
-            if each["type"] == "tool_use"
-        ]
         reply = Reply(
             text_of(_last_words(blocks)),
-            tuple(calls),
+            tuple(_call(block) for block in blocks if block["type"] == "tool_use"),
             cut_off=reason in CUT_OFF,
             unchecked=NO_ANSWER.get(reason),
             ran_tools=any(block["type"] not in WRITTEN for block in blocks),
@@ -72,18 +65,12 @@ class Messages(Protocol):
         return [reply]
 
     def rewritten(self, answer: Json, change: Change) -> Json:
-        old: list[Json] = []
-        new: list[Json] = []
-        if change.has_new_words:
-            old += _last_words(answer["content"])
-            if retry := change.retry_of_words:
-                new += _last_words(retry.answer["content"])
-            elif change.new.content:
-                new.append({"type": "text", "text": change.new.content})
-        if change.has_new_calls:
-            old += [call.source for call in change.old.calls]
-            new += [c.source if c in change.old.calls else _block(c) for c in change.new.calls]
-        answer = answer | {"content": with_items(answer["content"], old, new)}
+        blocks, text = answer["content"], change.new.content
+        words = [{"type": "text", "text": text}] if text else []
+        if retry := change.retry_of_words:
+            words = _last_words(retry.answer["content"])
+        blocks = with_change(blocks, change, _last_words(blocks), words, _block)
+        answer = answer | {"content": blocks}
         if change.has_new_ending or answer.get("stop_reason") == "schema_enforcement_failed":
             whole = "tool_use" if change.new.calls else "end_turn"
             answer["stop_reason"] = "max_tokens" if change.new.cut_off else whole
@@ -119,6 +106,14 @@ def _last_words(blocks: list[Json]) -> list[Json]:
     return list(filter(is_text, blocks[ran[-1] if ran else 0 :]))
 
 
+def _call(block: Json) -> Call:
+    given = block.get("input")
+    # A client takes `input` as it is, so an object inside a text is encoded once too often.
+    if isinstance(given, str) and is_object(given):
+        given = write_json(given)
+    return replace(Call.read(block["name"], given, block["id"], block), is_object=True)
+
+
 def _block(call: Call) -> Json:
     block = call.source or {"type": "tool_use", "id": call.id}
-    return block | {"name": call.name, "input": json.loads(call.arguments)}
+    return block | {"name": call.name, "input": decoded(call.arguments)}

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from sc_core.exact.documents import UNREADABLE, read_json, write_json
 from sc_core.generators.reasoning import MARKERS, answer_in
+from selfcorrect.server.protocols.documents import decoded
 
 Json = dict[str, Any]
 #: Mistral's models take an id of exactly so many letters and digits. Other APIs take any.
@@ -31,8 +33,7 @@ class Call:
     def read(cls, name: Any, arguments: Any, call_id: Any, source: Json) -> "Call":
         if arguments is None or isinstance(arguments, str):
             return cls(str(name or ""), arguments or "", call_id, False, source)
-        text = json.dumps(arguments, ensure_ascii=False)
-        return cls(str(name or ""), text, call_id, True, source)
+        return cls(str(name or ""), write_json(arguments), call_id, True, source)
 
     @classmethod
     def other(cls, source: Json) -> "Call":
@@ -42,7 +43,7 @@ class Call:
     @property
     def written_arguments(self) -> Any:
         """In the form that they came in."""
-        return json.loads(self.arguments) if self.is_object else self.arguments
+        return decoded(self.arguments) if self.is_object else self.arguments
 
     def is_same(self, other: "Call") -> bool:
         """Whether both ask the same of the same tool, however they are laid out."""
@@ -115,6 +116,13 @@ class Change:
     @property
     def retry_of_words(self) -> Reply | None:
         return None if self.new.calls else self.retry
+
+
+def is_object(arguments: str) -> bool:
+    try:
+        return isinstance(read_json(arguments), dict)
+    except UNREADABLE:
+        return False
 
 
 def new_call_id() -> str:

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
@@ -11,12 +12,13 @@ from sc_core.data.chats import with_system
 from selfcorrect.server.protocols.base import (
     Protocol,
     described_by,
+    has_document,
     is_text,
     moderated_by,
     only_text,
     schema_of_format,
     text_of,
-    with_items,
+    with_change,
 )
 from selfcorrect.server.protocols.replies import Call, Change, Json, Reply
 from selfcorrect.server.protocols.streams.responses import ResponsesStream
@@ -71,8 +73,14 @@ class Responses(Protocol):
         return "prefill" if is_prefill and self.request.get("continue_final_message") else None
 
     def is_fragment(self) -> bool:
-        refers = any(item.get("type") == "item_reference" for item in self._input)
-        return refers or any(map(self.request.get, STORED))
+        # Such as a reference to a stored item, or what a shell or a search gave.
+        shown = ("message", "reasoning", *CALLS_AND_RESULTS)
+        has_more = any(
+            item.get("type", "message" if "role" in item else None) not in shown
+            and "tools" not in item
+            for item in self._input
+        )
+        return has_more or has_document(self._input) or any(map(self.request.get, STORED))
 
     def may_repeat(self) -> bool:
         return not self.request.get("conversation")
@@ -80,8 +88,7 @@ class Responses(Protocol):
     def replies(self, answer: Json) -> list[Reply]:
         output = answer["output"]
         reason = (answer.get("incomplete_details") or {}).get("reason")
-        message = _last_message(output)
-        content = message.get("content") or []
+        content = self._parts(output)
         reply = Reply(
             text_of(content),
             tuple(_calls(output)),
@@ -100,18 +107,11 @@ class Responses(Protocol):
     def rewritten(self, answer: Json, change: Change) -> Json:
         output, status = answer["output"], "incomplete" if change.new.cut_off else "completed"
         ending = {"status": status} if change.has_new_ending else {}
-        old: list[Json] = []
-        new: list[Json] = []
-        if change.has_new_words:
-            old.append(_last_message(output))
-            new += [_message(old[0], change) | ending] if change.new.content else []
-        if change.has_new_calls:
-            old += [call.source for call in change.old.calls]
-            new += [
-                call.source if call in change.old.calls else _item(call) | ending
-                for call in change.new.calls
-            ]
-        answer = moderated_by(answer, change.retry) | {"output": with_items(output, old, new)}
+        drafts, words = self._answering(output), []
+        if change.has_new_words and change.new.content:
+            words = [self._message(drafts[0] if drafts else {}, change) | ending]
+        output = with_change(output, change, drafts, words, lambda call: _item(call) | ending)
+        answer = moderated_by(answer, change.retry) | {"output": output}
         if isinstance(answer.get("output_text"), str):
             messages = (item for item in answer["output"] if item.get("type") == "message")
             answer["output_text"] = "".join(text_of(item["content"]) for item in messages)
@@ -144,6 +144,30 @@ class Responses(Protocol):
         ]
         return self.resample() | {"input": [*self._input, *reasoning, *turns, *results]}
 
+    def _answering(self, output: list[Json]) -> list[Json]:
+        """The messages that are the answer. Those before them are commentary on the way to it."""
+        messages = [item for item in output if item.get("type") == "message"]
+        if self.schema() is None:
+            return messages[-1:]
+        # A client parses them all, but for those that say what they are or precede a tool.
+        since = takewhile(lambda item: item.get("type") in WRITTEN, reversed(output))
+        final = [m for m in since if m["type"] == "message" and m.get("phase") != "commentary"]
+        return final[::-1] or messages[-1:]
+
+    def _parts(self, output: list[Json]) -> list[Json]:
+        contents = [each.get("content") or [] for each in self._answering(output)]
+        return [part for content in contents for part in _as_parts(content)]
+
+    def _message(self, draft: Json, change: Change) -> Json:
+        """It keeps the draft's id, as OpenAI ties the reasoning before it to that."""
+        message = draft or _new_item("message", "msg") | {"role": "assistant"}
+        if retry := change.retry_of_words:
+            return message | {"content": self._parts(retry.answer["output"])}
+        blank: Json = {"type": "output_text", "annotations": []}
+        part = next(filter(is_text, message.get("content") or ()), blank)
+        part = described_by(part, {}, ["annotations", "logprobs"])
+        return message | {"content": [part | {"text": change.new.content}]}
+
     def _is_at_limit(self, answer: Json) -> bool:
         """llama.cpp calls every response completed."""
         limit = self.request.get("max_output_tokens")
@@ -155,9 +179,8 @@ class Responses(Protocol):
         return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
 
-def _last_message(output: list[Json]) -> Json:
-    """Those before it are commentary on the way to it."""
-    return next((item for item in reversed(output) if item.get("type") == "message"), {})
+def _as_parts(content: list[Json] | str) -> list[Json]:
+    return [{"type": "output_text", "text": content}] if isinstance(content, str) else content
 
 
 def _calls(output: list[Json]) -> list[Call]:
@@ -182,14 +205,3 @@ def _new_item(kind: str, prefix: str) -> Json:
 def _item(call: Call) -> Json:
     item = call.source or _new_item("function_call", "fc")
     return item | {"call_id": call.id, "name": call.name, "arguments": call.written_arguments}
-
-
-def _message(draft: Json, change: Change) -> Json:
-    """It keeps the draft's id, as OpenAI ties the reasoning before it to that."""
-    message = draft or _new_item("message", "msg") | {"role": "assistant"}
-    if retry := change.retry_of_words:
-        return message | {"content": _last_message(retry.answer["output"])["content"]}
-    blank: Json = {"type": "output_text", "annotations": []}
-    part = next(filter(is_text, message.get("content") or ()), blank)
-    part = described_by(part, {}, ["annotations", "logprobs"])
-    return message | {"content": [part | {"text": change.new.content}]}

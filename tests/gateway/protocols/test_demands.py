@@ -1,9 +1,11 @@
 """An answer is held to all that its request demands, in every API, whole and streamed."""
 
 import json
+import re
+from types import SimpleNamespace
 
 import pytest
-from support.apis import CHAT, GHENT, LILLE, MESSAGES, RESPONSES, STAY, Said
+from support.apis import CHAT, GHENT, LILLE, MESSAGES, RESPONSES, STAY, Said, sse
 from support.gateway import gateway, metric
 from support.listening import log_lines, no_checker
 
@@ -11,6 +13,8 @@ import selfcorrect
 
 NO_NIGHTS = '{"town": "Lille"}'
 TAGGED = f'<tool_call>{{"name": "book", "arguments": {GHENT}}}</tool_call>'
+#: Dice under which a stream has each text in one piece.
+NO_CUTS = SimpleNamespace(randint=lambda low, high: 0)
 FENCED = f"Here it is:\n```json\n{GHENT}\n```"
 
 
@@ -271,3 +275,87 @@ def test_a_text_keeps_what_pydantic_accepts(plain, server):
     schema = {"properties": {"unit": unit, "at": {"type": "string", "format": "date-time"}}}
     server.script = CHAT.script(draft := Said('{"unit": null, "at": "2026-03-01T09:30:00"}'))
     assert CHAT.hear(plain.url, CHAT.request(schema=schema)) == (draft, "passed")
+
+
+BOTCHED = '<tool_call>{"name": "book", "arguments": {"town": Lille or}</tool_call>'
+
+
+@pytest.mark.parametrize(
+    "draft",
+    [
+        calls(GHENT[:-1] + LILLE),
+        calls(GHENT + LILLE[1:]),
+        calls(f"{GHENT[:-1]}, {LILLE[1:]}"),
+        calls(json.dumps(GHENT[:-1] + LILLE)),
+        Said(f"{TAGGED}\n{BOTCHED}"),
+        Said("[book(town='Ghent', nights=2), book(town='Lille', nights=one())]"),
+        Said("<function=book><parameter=town>Ghent</parameter><parameter=town>Lille</parameter>"),
+    ],
+)
+def test_a_retry_must_make_every_call_that_an_unreadable_draft_shows(plain, server, draft):
+    server.script = CHAT.script(draft, calls(GHENT))
+    assert CHAT.hear(plain.url, CHAT.request("auto")) == (draft.parsed(), "failing")
+    server.script = CHAT.script(draft, both := calls(GHENT, LILLE))
+    assert CHAT.hear(plain.url, CHAT.request("auto")) == (both.parsed(), "corrected")
+
+
+def test_a_retry_must_call_every_tool_that_an_unreadable_draft_does(plain, server):
+    request = CHAT.request("auto")
+    request["tools"].append({"type": "function", "function": {"name": "pay"}})
+    draft = Said("[book(town='Ghent', nights=2), pay(sum=total())]")
+    server.script = CHAT.script(draft, calls(GHENT))
+    assert CHAT.hear(plain.url, request) == (draft, "failing")
+
+
+def test_one_repeated_key_is_no_second_call(plain, server):
+    server.script = CHAT.script(calls(f'{GHENT[:-1]}, "nights": 3}}'), calls(GHENT))
+    assert CHAT.hear(plain.url, CHAT.request("auto")) == (calls(GHENT).parsed(), "corrected")
+
+
+def test_the_note_on_several_calls_passes_only_if_all_do(plain, server):
+    server.script = CHAT.script(calls(GHENT, NO_NIGHTS))
+    note = CHAT.ask(plain.url, CHAT.request("auto"))[0]["selfcorrect"]
+    assert [note["passed"], *(each["passed"] for each in note["texts"])] == [False, True, False]
+
+
+def test_a_call_fails_under_none_although_no_tool_was_offered(cats, server):
+    server.script = CHAT.script(calls(GHENT))
+    assert CHAT.hear(cats.url, CHAT.request() | {"tool_choice": "none"})[1] == "failing"
+
+
+def test_a_search_of_the_upstreams_is_not_the_call_that_was_named(cats, server):
+    searched = RESPONSES.whole(Said("A cat."))
+    searched["output"].insert(0, {"type": "web_search_call", "id": "ws_1"})
+    server.script = RESPONSES.script(searched)
+    assert RESPONSES.hear(cats.url, RESPONSES.request("book"))[1] == "failing"
+    assert RESPONSES.hear(cats.url, RESPONSES.request("required"))[1] == "passed"
+
+
+def test_an_anthropic_input_that_is_text_becomes_an_object(plain, server):
+    whole = MESSAGES.whole(calls(GHENT))
+    whole["content"][0]["input"] = GHENT
+    server.script = MESSAGES.script(whole)
+    answer, headers = MESSAGES.ask(plain.url, MESSAGES.request("auto"))
+    assert answer["content"][0]["input"] == json.loads(GHENT)
+    assert headers["x-selfcorrect-outcome"] == "corrected"
+
+
+def test_a_repair_changes_no_digit_of_an_object(plain, server, stream):
+    numbers = "[12345678901234567.89, 0.10000000000000000001, 1e400]"
+    draft = calls('{"town": "Ghent", "nights": "2", "x": 777}', LILLE[:-1] + ', "x": 777}')
+    whole = MESSAGES.whole(draft)
+    sent = sse(list(MESSAGES.events(whole, NO_CUTS))) if stream else json.dumps(whole)
+    server.script = lambda _: (200, sent.replace("777", numbers), {})
+    reply = plain.post(MESSAGES.path, json=MESSAGES.request("auto") | {"stream": stream})
+    assert reply.headers["x-selfcorrect-outcome"] == "corrected, passed"
+    assert re.sub(r'"selfcorrect": .*', "", reply.text).count(numbers) == 2
+
+
+@pytest.mark.parametrize(("phase", "outcome"), [(None, "corrected"), ("commentary", "passed")])
+def test_every_message_that_a_client_parses_must_fit(plain, server, stream, phase, outcome):
+    whole = RESPONSES.whole(Said(GHENT))
+    (first,) = RESPONSES.whole(Said("Here it is: "))["output"]
+    whole["output"].insert(0, first | {"id": "msg_0", "phase": phase})
+    server.script = RESPONSES.script(whole)
+    wanted = Said(f"Here it is: {GHENT}" if phase else GHENT)
+    assert RESPONSES.hear(plain.url, RESPONSES.request(schema=STAY), stream) == (wanted, outcome)

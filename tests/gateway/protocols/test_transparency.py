@@ -8,11 +8,15 @@ from support.apis import CHAT, EVENT_STREAM, GHENT, MESSAGES, QUESTION, RESPONSE
 from support.gateway import gateway, metric
 from support.listening import log_lines, no_checker
 from support.mock_server import in_turn
+from support.processes import wait_for
 
 from sc_core.base.errors import SelfcorrectError
+from selfcorrect.server import proxy
+from selfcorrect.server.streaming import Stream
 
 DOG = Said("a dog")
 PREFILLED = {"messages": [*QUESTION, {"role": "assistant", "content": "My pet is a"}]}
+SUM_UP = {"type": "text", "text": "Sum it up."}
 SHELL_CALL = {"type": "shell_call", "id": "sh_1", "call_id": "c", "action": {"commands": ["ls"]}}
 CUSTOM_CALL = {"id": "c", "type": "custom", "custom": {"name": "stock", "input": "pears"}}
 
@@ -253,3 +257,53 @@ def test_a_socks_proxy_is_refused_and_not_passed_by(server, no_proxies):
     no_proxies.setenv("ALL_PROXY", f"socks5://127.0.0.1:{server.server_address[1]}")
     with pytest.raises(SelfcorrectError, match="socks5"), gateway(None, *no_checker(server.url)):
         pass
+
+
+@pytest.mark.parametrize(
+    ("api", "turns"),
+    [
+        (CHAT, [{"role": "user", "content": [{"type": "file"}, SUM_UP]}]),
+        (MESSAGES, [{"role": "user", "content": [{"type": "document"}, SUM_UP]}]),
+        (RESPONSES, [{"role": "user", "content": [{"type": "input_file"}, SUM_UP]}]),
+        (RESPONSES, [*QUESTION, SHELL_CALL, {"type": "shell_call_output", "call_id": "c"}]),
+    ],
+)
+def test_a_prompt_that_lacks_what_the_model_read_is_no_training_row(cats, server, api, turns):
+    server.script = api.script(Said("a cat"))
+    request = api.request() | {"input" if api is RESPONSES else "messages": turns}
+    _, headers = api.ask(cats.url, request)
+    assert headers["x-selfcorrect-outcome"] == "passed" and not log_lines(cats, headers)
+
+
+def test_a_stored_prompt_keeps_its_own_model(cats, server):
+    server.script = RESPONSES.script(Said("a cat"))
+    RESPONSES.ask(cats.url, request := {"prompt": {"id": "pmpt_1"}})
+    assert server.requests == [request]
+
+
+def test_tools_of_another_shape_are_the_upstreams_to_refuse(plain, server, api, stream):
+    server.script = api.script(DOG)
+    assert plain.post(api.path, json=api.request() | {"tools": 5, "stream": stream}).is_success
+
+
+def test_content_that_is_no_text_does_not_pass_as_an_empty_one(cats, server):
+    server.script = in_turn((200, chat_with(content={"pet": "dog"}), {}))
+    assert cats.post(CHAT.path, json=CHAT.request()).headers["x-selfcorrect-reason"] == "unreadable"
+
+
+def test_a_stream_whose_connection_breaks_goes_out_as_far_as_it_came(
+    cats, server, api, monkeypatch
+):
+    came, streams = broken_off(api), []
+    monkeypatch.setattr(proxy, "Stream", lambda *a: streams.append(Stream(*a)) or streams[0])
+
+    def pieces():
+        yield came.encode()
+        wait_for(lambda: streams and streams[0]._received == came.encode())
+
+    server.script = in_turn((200, pieces(), EVENT_STREAM | {"content-length": len(came) + 1}))
+    before = metric(cats, "unchecked_total", reason="broken_off")
+    reply = cats.post(api.path, json=api.request() | {"stream": True})
+    assert reply.text.startswith(came) and "no whole answer" in reply.text
+    assert reply.headers["x-selfcorrect-reason"] == "broken_off"
+    assert metric(cats, "unchecked_total", reason="broken_off") == before + 1

@@ -1,7 +1,9 @@
 """What the gateway asks of an API's stream."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
+from sc_core.base.grouping import grouped
 from selfcorrect.server.protocols.replies import Json
 from selfcorrect.server.protocols.streams.events import Event
 
@@ -39,11 +41,32 @@ class StreamForm(ABC):
         return Event({"error": {"message": message, "type": "server_error", "code": status}})
 
 
-def first_change(before: list[Json], after: list[Json]) -> int:
+def spliced(
+    held: list[Event],
+    old: list[Json],
+    new: list[Json],
+    locate: Callable[[Json], int | None],
+    events_of: Callable[[Json, dict[int | None, list[Event]]], list[Event]],
+    index_key: str,
+) -> list[Event]:
+    """The events of a list of items, for an API that streams one item after another.
+
+    `locate` gives the place of the old item that an event is about. `events_of` gives the events of
+    a changed item, and may make them from the old ones. Any other item keeps its events.
+    """
+    first = _first_change(old, new)
+    by_place = grouped((locate(event.data), event) for event in held)
+    events = [event for event in held if locate(event.data) not in range(first, len(old))]
+    for index, item in list(enumerate(new))[first:]:
+        place = next((n for n, each in enumerate(old) if each is item), None)
+        own = events_of(item, by_place) if place is None else by_place.get(place, [])
+        for event in own:
+            event.data[index_key] = index
+        events += own
+    return events
+
+
+def _first_change(before: list[Json], after: list[Json]) -> int:
     """The place of the first item that is not the same object in both."""
     changed = (n for n, (old, new) in enumerate(zip(before, after, strict=False)) if old is not new)
     return next(changed, min(len(before), len(after)))
-
-
-def place_of(item: Json, items: list[Json]) -> int | None:
-    return next((place for place, each in enumerate(items) if each is item), None)

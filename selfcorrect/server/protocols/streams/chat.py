@@ -1,11 +1,11 @@
 """The chunks of a chat."""
 
-import json
 from itertools import takewhile
 from typing import Any
 
 from sc_core.base.grouping import grouped
-from selfcorrect.server.protocols.replies import Json
+from sc_core.exact.documents import write_json
+from selfcorrect.server.protocols.replies import Json, is_object
 from selfcorrect.server.protocols.streams.base import BrokenOff, StreamForm
 from selfcorrect.server.protocols.streams.events import Event
 
@@ -117,14 +117,7 @@ def _begins_another(piece: Json, call: Json) -> bool:
         return False
     if piece.get("id") and call.get("id"):
         return True
-    return bool(new.get("arguments")) and _is_whole(old.get("arguments"))
-
-
-def _is_whole(arguments: Any) -> bool:
-    try:
-        return isinstance(arguments, dict) or isinstance(json.loads(arguments), dict)
-    except (ValueError, TypeError):
-        return False
+    return bool(new.get("arguments")) and is_object(_as_text(old.get("arguments")))
 
 
 def _add_piece(call: Json, piece: Json) -> None:
@@ -143,7 +136,7 @@ def _add_piece(call: Json, piece: Json) -> None:
 
 
 def _as_text(arguments: Any) -> str:
-    return arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return arguments if isinstance(arguments, str) else write_json(arguments)
 
 
 def _rewrite(pieces: list[Json], old: Json, new: Json) -> None:

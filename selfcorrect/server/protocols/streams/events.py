@@ -1,12 +1,14 @@
 """Server-sent events, read so that an event which is left alone keeps its bytes."""
 
-import json
 import re
 from dataclasses import dataclass
 from typing import Any
 
+from sc_core.exact.documents import UNREADABLE
+from selfcorrect.server.protocols.documents import decoded, encoded
+
 _END = re.compile(rb"\n\r?\n|\r\r")
-_START = re.compile(rb"\s*+(?:data|event|id|retry)?:")
+_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:data|event|id|retry)?:")
 _DONE = re.compile(rb"^data: ?\[DONE\]", re.MULTILINE)
 
 
@@ -27,7 +29,7 @@ class Event:
         others = [line for line in self.raw.splitlines() if line and not line.startswith(b"data:")]
         if before.get("type") != self.data.get("type"):
             others = [f"event: {self.data['type']}".encode()]
-        return b"\n".join([*others, b"data: " + json.dumps(self.data).encode(), b"\n"])
+        return b"\n".join([*others, b"data: " + encoded(self.data), b"\n"])
 
 
 def is_stream(start: bytes | bytearray) -> bool:
@@ -56,7 +58,7 @@ def whole_events(stream: bytes) -> tuple[list[Event], bytes]:
 def _data(raw: bytes) -> dict[str, Any]:
     lines = [line[5:] for line in raw.splitlines() if line.startswith(b"data:")]
     try:
-        found = json.loads(b"\n".join(lines).decode())
-    except (ValueError, RecursionError):
+        found = decoded(b"\n".join(lines).decode())
+    except UNREADABLE:
         return {}
     return found if isinstance(found, dict) else {}

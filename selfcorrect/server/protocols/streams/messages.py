@@ -1,11 +1,11 @@
 """The events of an Anthropic message."""
 
-import json
 from collections.abc import Iterator
 
 from sc_core.base.grouping import grouped
-from selfcorrect.server.protocols.replies import Json
-from selfcorrect.server.protocols.streams.base import BrokenOff, StreamForm, first_change, place_of
+from sc_core.exact.documents import read_json, write_json
+from selfcorrect.server.protocols.replies import Json, is_object
+from selfcorrect.server.protocols.streams.base import BrokenOff, StreamForm, spliced
 from selfcorrect.server.protocols.streams.events import Event
 
 THINKING = ("thinking", "redacted_thinking")
@@ -46,17 +46,15 @@ class MessagesStream(StreamForm):
         return message | {"content": blocks, "usage": usage}
 
     def rewritten(self, held: list[Event], before: Json, after: Json) -> list[Event]:
-        old, new = before["content"], after["content"]
-        first = first_change(old, new)
         end = next(n for n, event in enumerate(held) if event.data.get("type") in ENDINGS)
-        by_place = grouped((event.data.get("index"), event) for event in held[:end])
-        events = [event for event in held[:end] if event.data.get("index", -1) < first]
-        for index, block in list(enumerate(new))[first:]:
-            place = place_of(block, old)
-            own = list(map(Event, _new_events(block))) if place is None else by_place[place]
-            for event in own:
-                event.data["index"] = index
-            events += own
+        events = spliced(
+            held[:end],
+            before["content"],
+            after["content"],
+            lambda data: data.get("index"),
+            lambda block, _: list(map(Event, _new_events(block))),
+            "index",
+        )
         for event in held[end:]:
             if event.data.get("type") == "message_delta":
                 stop = (key for key in ("stop_reason", "stop_sequence") if key in after)
@@ -81,16 +79,15 @@ def _block(start: Json, deltas: list[Json]) -> Json:
         block["signature"] = by_key["signature"][-1]
     if "citation" in by_key:
         block["citations"] = by_key["citation"]
-    # It stays text, as it need not be valid JSON.
     if arguments := "".join(by_key.get("partial_json", ())):
-        block["input"] = arguments
+        block["input"] = read_json(arguments) if is_object(arguments) else arguments
     return block
 
 
 def _new_events(block: Json) -> Iterator[Json]:
     if block["type"] == "tool_use":
         start: Json = block | {"input": {}}
-        deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
+        deltas = [{"type": "input_json_delta", "partial_json": write_json(block["input"])}]
     else:
         start = {"type": "text", "text": ""}
         deltas = [{"type": "citations_delta", "citation": c} for c in block.get("citations") or ()]

@@ -1,10 +1,10 @@
 """The events of a response."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from sc_core.base.grouping import grouped
 from selfcorrect.server.protocols.replies import Json
-from selfcorrect.server.protocols.streams.base import BrokenOff, StreamForm, first_change, place_of
+from selfcorrect.server.protocols.streams.base import BrokenOff, StreamForm, spliced
 from selfcorrect.server.protocols.streams.events import Event
 
 ENDINGS = ("response.completed", "response.incomplete")
@@ -43,16 +43,10 @@ class ResponsesStream(StreamForm):
 
     def rewritten(self, held: list[Event], before: Json, after: Json) -> list[Event]:
         old, new = before["output"], after["output"]
-        first = first_change(old, new)
         numbers = [e.data["sequence_number"] for e in held if "sequence_number" in e.data]
         end = next(n for n, event in enumerate(held) if event.data.get("type") in ENDINGS)
-        by_place = grouped((_place(event.data, old), event) for event in held[:end])
-        events = [e for e in held[:end] if _place(e.data, old) not in range(first, len(old))]
-        for place, item in list(enumerate(new))[first:]:
-            own = _item_events(item, old, by_place)
-            for event in own:
-                event.data["output_index"] = place
-            events += own
+        locate, events_of = partial(_place, output=old), partial(_item_events, old)
+        events = spliced(held[:end], old, new, locate, events_of, "output_index")
 
         ending = held[end].data
         response = ending["response"]
@@ -95,11 +89,9 @@ def _place(data: Json, output: list[Json]) -> int | None:
 
 
 def _item_events(
-    item: Json, old: list[Json], by_place: dict[int | None, list[Event]]
+    old: list[Json], item: Json, by_place: dict[int | None, list[Event]]
 ) -> list[Event]:
     """The draft's own events, as far as they can be made to say this item."""
-    if (place := place_of(item, old)) is not None:
-        return by_place.get(place, [])
     alike = (n for n, each in enumerate(old) if each.get("id") == item.get("id"))
     place = next(alike, None) if item.get("id") else None
     if place is not None and _is_plain(old[place]) and _is_plain(item):
