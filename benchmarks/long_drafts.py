@@ -76,6 +76,7 @@ def quality(problem, rows, texts):
 
 def measure(given):
     place = {"compute.threads": given.threads, "compute.precision": "float32"}
+    place |= {"inference.min_right": 0, "inference.policy": ["correct"]}
     patch, causal = selfcorrect.load(given.patch, place), selfcorrect.load(given.causal, place)
     problem, tokens = patch.problem, causal.corrector.tokens
     found = failing(patch, causal.corrector, given)

@@ -11,6 +11,9 @@ from logs import read_lines, run, write_lines
 
 import selfcorrect
 
+#: Every repair is delivered, and none is asked for again.
+ALONE = {"inference.min_right": 0, "inference.policy": ["correct"]}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -24,7 +27,7 @@ def main() -> None:
     arguments = parser.parse_args()
     rows = read_lines(arguments.folder / f"{arguments.split}.jsonl")
     rows = [row for row in rows if arguments.system in (None, row["system"])]
-    corrector = selfcorrect.load(arguments.run)
+    corrector = selfcorrect.load(arguments.run, ALONE)
     began = time.perf_counter()
     outputs = [
         {"id": row["id"], "system": row["system"]} | made.as_row()
@@ -33,9 +36,9 @@ def main() -> None:
     seconds, counts = time.perf_counter() - began, corrector.counts
     print(f"{seconds:.0f} s for {len(rows)} drafts: {dict(counts)}")
     if arguments.unguarded:
-        unguarded = selfcorrect.load(arguments.run, {"inference.guards": False})
+        unguarded = selfcorrect.load(arguments.run, ALONE | {"inference.guards": False})
         for row, output in zip(rows, outputs, strict=True):
-            if "declined" in output:
+            if output["declined"]:
                 (made,) = unguarded.correct_batch([row])
                 output |= {"best_text": made.text, "confidence": made.confidence}
     write_lines(arguments.outputs, outputs)

@@ -43,6 +43,7 @@ def train(data: Path, work: Path) -> Path:
         "problem.train": str(work / "train.jsonl"),
         "problem.test": str(data / "test.jsonl"),
         "evaluation.right": f"{Path(__file__).resolve().with_name('execution.py')}:right",
+        "loop.iterations": 1,
         "compute.threads": 1,
     }
     selfcorrect.train(EXAMPLES / "spider.toml", run=work / "run", overrides=overrides)
@@ -50,6 +51,7 @@ def train(data: Path, work: Path) -> Path:
 
 
 def candidates(evidence: RunEvidence) -> dict[str, Trust]:
+    """The rules are alone where the corrector is not promoted."""
     found = {}
     for bar in BARS:
         trust = evidence.evidence(evidence.manifest.best).trust(bar)
@@ -124,6 +126,7 @@ def main() -> None:
     if not arguments.train_only:
         default = evidence.trust(evidence.manifest.best)
         trusts = {"default settings": default, chosen: candidates(evidence)[chosen]}
+        trusts["every repair delivered"] = Trust()
         measure(Half("spider", data, "test"), folder, trusts)
 
 
