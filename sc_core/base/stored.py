@@ -23,7 +23,7 @@ def read_stored(folder: Path, name: str) -> dict[str, Any]:
         raise SelfcorrectError(
             f"{folder} is not a run: it has no {name}. Name the folder given to --run."
         ) from None
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise SelfcorrectError(f"{path} is damaged. Restore it from a copy of the run.") from error
     if version > FORMAT:
         raise SelfcorrectError(

@@ -10,7 +10,7 @@ from sc_core.base.errors import SelfcorrectError
 from sc_core.data.cells import cell_at, parsed, unquoted, without
 from sc_core.data.chats import LONE_PARTS, chat_in, is_chat, read_turns, with_system
 from sc_core.data.formats import Record
-from sc_core.data.responses import cause_in, draft_in, is_response
+from sc_core.data.responses import cause_in, draft_in, is_response, ran_out_of_tokens
 from sc_core.data.traces import MODEL_KINDS, WRAPPING_KINDS, is_litellm_row, is_span, span_kind
 from sc_core.data.unusable import Reason, Unusable, check_text_is_whole
 
@@ -151,6 +151,18 @@ def with_batch_result(fields: dict[str, Any], given: dict[str, Any]) -> dict[str
     if error := given.get("error") or given.get("status"):
         raise Unusable(Reason.NO_REPLY, cause_in({"error": error}) or str(error))
     return found
+
+
+def with_finish_reason(
+    fields: dict[str, Any], given: dict[str, Any], draft_column: str
+) -> dict[str, Any]:
+    """Marks a draft that was taken from a response, if that says that it was cut off."""
+    if fields.get("draft") is given.get("draft"):
+        return fields
+    # A mapping may reach into the response, as `reply.choices.0.message.content` does.
+    columns = {draft_column.partition(".")[0], *EXCHANGES.values()}
+    is_cut_off = any(ran_out_of_tokens(cell_at(given, column)) for column in columns)
+    return fields | {"finish_reason": "length"} if is_cut_off else fields
 
 
 def joined(records: Iterable[Record], path: Path) -> list[Record]:

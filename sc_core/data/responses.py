@@ -28,6 +28,16 @@ CLIENT_CALLS = (
     *("custom_tool_call", "shell_call", "local_shell_call", "apply_patch_call", "computer_call"),
     *("tool_search_call", "mcp_approval_request"),
 )
+#: How OpenAI, its Responses API, Anthropic and Gemini say that the tokens ran out.
+OUT_OF_TOKENS = ("length", "max_output_tokens", "max_tokens")
+#: Where a response, an event of its stream or a trace says why the model stopped.
+FINISH_REASONS = (
+    *("choices.0.finish_reason", "incomplete_details.reason", "response.incomplete_details.reason"),
+    *("stop_reason", "delta.stop_reason", "message.stop_reason"),
+    *("candidates.0.finishReason", "stopReason", "done_reason"),
+    *("finish_reason", "response_metadata.finish_reason"),
+    "generations.0.0.generation_info.finish_reason",
+)
 _BEGINS_AS_ENVELOPE = re.compile(
     r'\s*\[?\{.{0,300}?(?:"object": ?"(?:chat\.completion|response")|"role": ?"assistant"'
     r'|"id": ?"(?:chatcmpl-|resp_)'
@@ -66,6 +76,15 @@ def is_response(cell: Any) -> bool:
     if isinstance(found, dict):
         return _is_envelope(found)
     return is_reply_stream(events_in(found) or [])
+
+
+def ran_out_of_tokens(response: Any) -> bool:
+    found = parsed(response)
+    if isinstance(found, dict) and "body" in found:
+        found = parsed(found["body"])
+    parts = events_in(found) or (found if isinstance(found, list) else [found])
+    reasons = (cell_at(part, place) for part in parts for place in FINISH_REASONS)
+    return any(isinstance(reason, str) and reason.lower() in OUT_OF_TOKENS for reason in reasons)
 
 
 def cause_in(response: dict[str, Any]) -> str | None:

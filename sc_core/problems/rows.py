@@ -4,11 +4,12 @@ import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sc_core.base.errors import SelfcorrectError
-from sc_core.data.cells import ABSENT, parsed, reach, unquoted
+from sc_core.data.cells import ABSENT, parsed, reach, unquoted, without
 from sc_core.data.chats import ROLES, chat_in, is_chat, read_turns, reply_in, with_system
 from sc_core.data.formats import Record, check_limits, read_records
 from sc_core.data.former_logs import former_readings
@@ -19,6 +20,7 @@ from sc_core.data.logs import (
     has_response_beside_chat,
     joined,
     with_batch_result,
+    with_finish_reason,
     with_logged,
 )
 from sc_core.data.mapping import header_names, mapped, near_misses, our_name, why_not_found
@@ -108,7 +110,7 @@ def to_row(
     with _blaming(where):
         check_limits(fields)
         named = _with_logs(renamed(fields, problem), fields, problem)
-        return _row(problem.read_request(named, fields), number, problem, checks)
+        return _row(_with_request(named, fields, problem), number, problem, checks)
 
 
 def renamed(fields: dict[str, Any], problem: Problem) -> dict[str, Any]:
@@ -160,6 +162,8 @@ def found_mapping(
 def former_rows(given: dict[str, Any], row: Row, problem: Problem) -> Iterator[Row]:
     """What an earlier release may have made of the record that is now read as `row`."""
     fields = _named(given, problem.settings.problem.columns, problem)
+    if "finish_reason" in row.columns:
+        yield replace(row, columns=without(row.columns, "finish_reason"))
     for former in former_readings(fields, row.draft):
         with suppress(ValueError):
             yield problem.read_row(former | {"id": row.id})
@@ -185,7 +189,7 @@ def _named_records(
             if is_response(fields.get("draft")):
                 fields["draft"] = draft_in(fields["draft"])
             fields = _with_logs(fields, given, problem, has_model_calls)
-            fields = problem.read_request(fields, given)
+            fields = _with_request(fields, given, problem)
             # JSON in a cell was a mere text to the first check.
             for name, cell in fields.items():
                 if cell is not given.get(name):
@@ -231,6 +235,14 @@ def _with_logs(
     if is_chat(messages):
         return fields | {"messages": with_system(fields["messages"], fields)}
     return fields
+
+
+def _with_request(
+    fields: dict[str, Any], given: dict[str, Any], problem: Problem
+) -> dict[str, Any]:
+    """With what a logged request demanded, and how its response ended."""
+    draft_column = problem.settings.problem.columns.get("draft", "draft")
+    return with_finish_reason(problem.read_request(fields, given), given, draft_column)
 
 
 def _warn_of_broken_chats(records: list[Record]) -> None:

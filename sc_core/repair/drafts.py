@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from sc_core.data.records import Completion, Row, Score
+from sc_core.data.responses import OUT_OF_TOKENS
 from sc_core.generators.base import Generator
 from sc_core.problems.base import Problem
 from sc_core.repair.candidates import Candidate
-
-#: How OpenAI, its Responses API, Anthropic and Gemini say that the tokens ran out.
-OUT_OF_TOKENS = ("length", "max_output_tokens", "max_tokens")
 
 
 def drafts_for(

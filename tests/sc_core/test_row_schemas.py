@@ -7,6 +7,7 @@ import pytest
 from sc_core.base.errors import SelfcorrectError
 from sc_core.problems import build_problem
 from sc_core.problems.rows import read_rows
+from sc_core.repair.drafts import was_cut_off
 
 STAY = {"type": "object", "properties": {"town": {}}, "required": ["town"]}
 FORMAT = {"type": "json_schema", "json_schema": {"name": "stay", "schema": STAY}}
@@ -85,3 +86,41 @@ def test_the_tools_of_a_logged_request(verdicts):
         {"messages": [*ASKED, reply(None, GHENT)], "tools": TOOLS},
         {"messages": ASKED, "tools": TOOLS, "draft": "Which town?"},
     ) == [True, False, True, False, True, True, False]
+
+
+CUT = "SELECT id FROM pets WHERE id = 1"
+CHOICE = {"message": {"role": "assistant", "content": CUT}, "finish_reason": "REASON"}
+CHUNK = {"choices": [{"index": 0, "delta": {"content": CUT}, "finish_reason": "REASON"}]}
+MESSAGE = {"type": "message", "role": "assistant", "content": CUT, "stop_reason": "REASON"}
+CANDIDATE = {"content": {"role": "model", "parts": [{"text": CUT}]}, "finishReason": "REASON"}
+REQUEST = {"messages": ASKED}
+
+
+@pytest.mark.parametrize(
+    ("record", "reason"),
+    [
+        ({"request": REQUEST, "response": {"choices": [CHOICE]}}, "length"),
+        ({"prompt": "Which?", "draft": {"choices": [CHOICE]}}, "length"),
+        (
+            {"custom_id": "a", "body": REQUEST, "response": {"body": {"choices": [CHOICE]}}},
+            "length",
+        ),
+        ({"request": REQUEST, "response": f"data: {json.dumps(CHUNK)}\n\ndata: [DONE]"}, "length"),
+        ({"request": REQUEST, "response": json.dumps(MESSAGE)}, "max_tokens"),
+        ({"custom_id": "a", "params": REQUEST, "result": {"message": MESSAGE}}, "max_tokens"),
+        ({"request": REQUEST, "response": {"candidates": [CANDIDATE]}}, "MAX_TOKENS"),
+    ],
+)
+def test_a_logged_reply_that_ran_out_of_tokens_is_known_to_be_cut_off(
+    tmp_path, make_settings, record, reason
+):
+    lines = [json.dumps(record).replace("REASON", each) for each in (reason, "stop")]
+    changes = {
+        "problem.kind": "custom",
+        "problem.values": [{"use": "banned_words", "words": ["x"]}],
+    }
+    problem, found = build_problem(make_settings(changes)), []
+    for line in lines:
+        (tmp_path / "log.jsonl").write_text(line)
+        found += read_rows(tmp_path / "log.jsonl", problem)
+    assert [(row.draft, was_cut_off(row)) for row in found] == [(CUT, True), (CUT, False)]

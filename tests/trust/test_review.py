@@ -174,3 +174,11 @@ def test_a_logs_odd_lines_are_counted_and_its_copies_and_shadow_repairs_are_no_c
 def test_bad_arguments_are_named(trained_without_labels, arguments, said):
     given = [each.format(folder=trained_without_labels.folder) for each in arguments]
     assert said in cli("review", trained_without_labels.run, *given, fails=True).err
+
+
+@pytest.mark.parametrize("change", [{"right": "false"}, {"id": [1]}, {"feedback": 3}])
+def test_a_damaged_label_is_named_and_never_read_as_right(tmp_path, change):
+    label = {"id": "1", "text": "a", "right": False} | change
+    (tmp_path / "labels.json").write_text(json.dumps({"format": 3, "labels": [label]}))
+    with pytest.raises(selfcorrect.SelfcorrectError, match=r"labels\.json is damaged"):
+        read_labels(tmp_path)

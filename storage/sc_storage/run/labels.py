@@ -1,8 +1,11 @@
 """The labels that people gave on the review page."""
 
+import json
 import os
 from dataclasses import asdict
 from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
 
 from sc_core.base.errors import SelfcorrectError, describe
 from sc_core.base.stored import FORMAT, read_stored, write_json
@@ -16,8 +19,9 @@ def read_labels(folder: Path) -> list[Label]:
     if not (folder / LABELS).exists():
         return []
     try:
-        return [Label(**each) for each in read_stored(folder, LABELS)["labels"]]
-    except (KeyError, TypeError) as error:
+        stored = json.dumps(read_stored(folder, LABELS)["labels"])
+        return TypeAdapter(list[Label]).validate_json(stored, strict=True)
+    except (KeyError, ValidationError) as error:
         raise SelfcorrectError(
             f"{folder / LABELS} is damaged ({describe(error)}). Restore it from a copy."
         ) from error
