@@ -29,11 +29,13 @@ async def forward(exchange: Exchange) -> Response:
     answer = await exchange.read(content)
     is_shadow = exchange.service.options.shadow
     checking = Checking(exchange, answer, is_delivered=not is_shadow)
+    if answer.may_be_error:
+        content = fit_to_show(exchange, content)
     if is_shadow:
-        content, later = fit_to_show(exchange, content), BackgroundTask(checking.run)
+        later = BackgroundTask(checking.run)
         return Response(content, reply.status, headers | {OUTCOME_HEADER: "shadow"}, None, later)
     checked = await checking.run()
-    content = fit_to_show(exchange, content) if answer.has_error else checked.content
+    content = content if answer.may_be_error else checked.content
     return Response(content, reply.status, headers | checked.headers)
 
 

@@ -95,7 +95,7 @@ class Stream:
             self._has_ended = True
             answer = await self.exchange.read(content, self._sent)
             checked = await Checking(self.exchange, answer, is_delivered=True).run()
-            if answer.has_error:
+            if answer.may_be_error:
                 return Checked(fit_to_show(self.exchange, content, self._sent), checked.headers)
             return checked
 
@@ -200,12 +200,12 @@ def fit_to_show(exchange: Exchange, content: bytes, sent: int = 0) -> bytes:
     """An answer with no address or key in the errors that come after its first `sent` bytes."""
     if is_stream(content):
         return content[:sent] + _hidden(exchange, content[sent:])
-    has_error = b"error" in content and Answer(exchange.protocol, content).has_error
-    return exchange.upstream.hide_in(content) if has_error else content
+    may_be_error = Answer(exchange.protocol, content).may_be_error
+    return exchange.upstream.hide_in(content) if may_be_error else content
 
 
 def _hidden(exchange: Exchange, events: bytes) -> bytes:
     if b"error" not in events:
         return events
     hide = exchange.upstream.hide_in
-    return b"".join(hide(e.raw) if is_error(e.data) else e.raw for e in read_events(events))
+    return b"".join(hide(e.raw) if e.may_be_error else e.raw for e in read_events(events))

@@ -22,8 +22,6 @@ class Answer:
         # Clients go by what they asked for, so some servers get away with any content type.
         self.is_streamed = is_stream(content)
         self.whole: Json = {}
-        #: Some servers report a failure under status 200.
-        self.has_error = False
         try:
             self.replies = self._read() or [Reply(unchecked="empty")]
         except BrokenOff:
@@ -34,15 +32,20 @@ class Answer:
     def _read(self) -> list[Reply]:
         if self.is_streamed:
             events = read_events(self.content)
-            self.has_error = any(is_error(event.data) for event in events)
-            self.whole = {} if self.has_error else self.protocol.stream.assemble(events)
+            has_error = any(is_error(event.data) for event in events)
+            self.whole = {} if has_error else self.protocol.stream.assemble(events)
         else:
             whole = decoded(self.content)
-            self.has_error = is_error(whole)
+            has_error = is_error(whole)
             self.whole = whole
-        if self.has_error:
+        if has_error:  # Some servers report a failure under status 200.
             return [Reply(unchecked="upstream_error")]
         return self.protocol.replies(self.whole)
+
+    @property
+    def may_be_error(self) -> bool:
+        """What is no answer may be a failure, in whatever form, and so quote a secret."""
+        return self.replies[0].unchecked in ("upstream_error", "unreadable", "broken_off")
 
     @property
     def has_sent_words(self) -> bool:

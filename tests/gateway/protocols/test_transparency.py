@@ -213,6 +213,23 @@ def test_an_error_in_a_stream_hides_the_address(cats, server):
     assert reply.text == sse([{"error": {"message": "***"}}])
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"detail": "no route at URL"}',
+        '{"object": "error", "message": "URL"}',
+        "<html>URL is down</html>",
+        'event: error\ndata: {"message": "URL"}\n\n',
+        "data: error at URL\n\n",
+    ],
+)
+def test_a_failure_in_any_form_hides_the_address(cats, plain, server, stream, body):
+    server.script = in_turn((200, body.replace("URL", server.url), {}))
+    for gate in (cats, plain):
+        reply = gate.post(CHAT.path, json=CHAT.request() | {"stream": stream})
+        assert reply.text == body.replace("URL", "***")
+
+
 def test_the_account_headers_go_with_the_key_that_is_sent(server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "ours")
     monkeypatch.setenv("OPENAI_ORG_ID", "our-org")

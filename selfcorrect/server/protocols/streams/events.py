@@ -10,6 +10,7 @@ from selfcorrect.server.protocols.documents import decoded, encoded
 _END = re.compile(rb"\n\r?\n|\r\r")
 _START = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:data|event|id|retry)?:")
 _DONE = re.compile(rb"^data: ?\[DONE\]", re.MULTILINE)
+_NAMED_ERROR = re.compile(rb"^event: ?error", re.MULTILINE)
 
 
 @dataclass(eq=False)
@@ -22,6 +23,11 @@ class Event:
     @property
     def is_done(self) -> bool:
         return not self.data and bool(_DONE.search(self.raw))
+
+    @property
+    def may_be_error(self) -> bool:
+        """Also one that only its name calls so, or that is no JSON."""
+        return is_error(self.data) or not self.data or bool(_NAMED_ERROR.search(self.raw))
 
     def encode(self) -> bytes:
         if (before := _data(self.raw)) == self.data:
@@ -37,7 +43,8 @@ def is_stream(start: bytes | bytearray) -> bool:
 
 
 def is_error(data: dict[str, Any]) -> bool:
-    return bool(data.get("error")) or data.get("type") in ("error", "response.failed")
+    kinds = data.get("type"), data.get("object")  # SGLang and older vLLM use the second.
+    return bool(data.get("error")) or "error" in kinds or "response.failed" in kinds
 
 
 def read_events(stream: bytes) -> list[Event]:
