@@ -144,6 +144,8 @@ class Shapes:
             distinct = {write_json(each): each for each in objects}
         except TypeError as error:
             raise Unclear("a call among the arguments of another") from error
+        if len(distinct) > 1 and "{}" in distinct:
+            raise Unclear("an empty object, which is a call or only how a stream began")
         if name == PARALLEL:
             return self.calls(list(distinct.values()))
         # A stream that lost a call's index runs two objects together, or gives one twice.

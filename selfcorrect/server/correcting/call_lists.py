@@ -13,6 +13,7 @@ from selfcorrect.server.protocols.replies import Call, is_object
 
 #: A string, whole or not, or a brace.
 _STRING_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}]', re.DOTALL)
+_BLANK = re.compile(r"^\s*+\{\}\s*+\{|\}\s*+\{\}")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[^\"])")
 _KEY_OR_WORD = re.compile(r"""\w++["']?\s*+:|(\w++)""")
 #: A name that is given a value, in JSON, Python or Qwen's tags, and the start of that value.
@@ -65,7 +66,14 @@ def apart(call: Call) -> list[Call]:
     if len(starts) < 2:
         return [call]
     spans = zip(starts, [*starts[1:], len(arguments)], strict=True)
-    return distinct([Call(call.name, arguments[a:b].rstrip(", \n]")) for a, b in spans])
+    calls = distinct([Call(call.name, arguments[a:b].rstrip(", \n]")) for a, b in spans])
+    # Some streams begin a call's arguments with an empty object.
+    return [each for each in calls if each.arguments != "{}"] or calls
+
+
+def has_a_blank(call: Call) -> bool:
+    """Whether an empty object is run together with its arguments, and so may be a call too."""
+    return bool(_BLANK.search(call.arguments)) and not is_object(call.arguments)
 
 
 def distinct(calls: Sequence[Call]) -> list[Call]:

@@ -11,6 +11,7 @@ from sc_core.values.tools import MOST_NAMES_SHOWN, ToolChoice, Tools, read_tools
 from selfcorrect.server.correcting.call_lists import (
     apart,
     call_list,
+    has_a_blank,
     loses_a_call,
     matched,
     read_call_list,
@@ -119,8 +120,9 @@ class Retries:
         place = next((n for n, call in enumerate(calls) if _is_among(call, part.calls)), 0)
         turn = [*calls[:place], *own, *calls[place + 1 :]]
         ours, new = matched(turn, range(place, place + len(own)), given, part.allowed_tools)
-        # If the draft was cut off, they are the calls that were still to come.
-        if more := new if part.cut_off else split_off(own, ours, new):
+        # New calls are those that were still to come, or those whose arguments never came.
+        is_incomplete = part.cut_off or any(map(has_a_blank, part.read(current.text)))
+        if more := new if is_incomplete else split_off(own, ours, new):
             ours = sorted(ours + more, key=lambda c: given.index(c) if c in given else -1)
         unread = " ".join(call.arguments for call in own if not is_object(call.arguments))
         if unread and self._loses_a_call(unread, ours):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from support.apis import CHAT, GHENT, LILLE, MESSAGES, RESPONSES, STAY, Said, sse
-from support.gateway import gateway, metric
+from support.gateway import chunks, gateway, metric
 from support.listening import log_lines, no_checker
 
 import selfcorrect
@@ -359,3 +359,22 @@ def test_every_message_that_a_client_parses_must_fit(plain, server, stream, phas
     server.script = RESPONSES.script(whole)
     wanted = Said(f"Here it is: {GHENT}" if phase else GHENT)
     assert RESPONSES.hear(plain.url, RESPONSES.request(schema=STAY), stream) == (wanted, outcome)
+
+
+@pytest.mark.parametrize("required", [[], ["town", "nights"]])
+def test_an_empty_object_before_the_arguments_makes_up_no_call(plain, server, required):
+    request = CHAT.request("auto")
+    request["tools"][0]["function"]["parameters"] = STAY | {"required": required}
+    server.script = CHAT.script(calls("{}" + GHENT), calls(GHENT))
+    assert CHAT.hear(plain.url, request) == (calls(GHENT).parsed(), "corrected")
+    server.script = CHAT.script(calls("{}" + GHENT), both := calls(LILLE, GHENT))
+    assert CHAT.hear(plain.url, request) == (both.parsed(), "corrected")
+
+
+def test_streamed_calls_of_two_tools_may_share_an_id_and_an_index(plain, server):
+    request = CHAT.request("auto") | {"stream": True}
+    request["tools"].append({"type": "function", "function": {"name": "pay"}})
+    functions = [{"name": "book", "arguments": GHENT}, {"name": "pay", "arguments": "{}"}]
+    deltas = [{"tool_calls": [{"index": 0, "id": "0", "function": each}]} for each in functions]
+    server.script = lambda _: chunks(*deltas, reason="tool_calls")
+    assert plain.post(CHAT.path, json=request).headers["x-selfcorrect-outcome"] == "passed, passed"

@@ -100,8 +100,8 @@ def _calls(pieces: list[Json]) -> list[Json]:
     latest: dict[int | None, Json] = {}
     for piece in pieces:
         index, call_id = piece.get("index"), piece.get("id")
-        alike = (each for each in calls if (each.get("id"), each.get("index")) == (call_id, index))
-        call = next(alike, None) if call_id else None
+        alike = [each for each in calls if (each.get("id"), each.get("index")) == (call_id, index)]
+        call = alike[-1] if call_id and alike and not _names_another(piece, alike[-1]) else None
         if call is None:
             call = latest.get(index)
             if call is None or _begins_another(piece, call):
@@ -109,6 +109,13 @@ def _calls(pieces: list[Json]) -> list[Json]:
         latest[index] = latest[None] = call
         _add_piece(call, piece)
     return calls
+
+
+def _names_another(piece: Json, call: Json) -> bool:
+    """Some servers give every call the same id too."""
+    new, old = piece.get("function") or {}, call.get("function") or {}
+    is_whole = new.get("name") and is_object(_as_text(old.get("arguments")))
+    return bool(is_whole) and new["name"] != old.get("name")
 
 
 def _begins_another(piece: Json, call: Json) -> bool:
