@@ -50,7 +50,8 @@ def read_changes(folder: Path, day: date | None = None) -> Changes:
                 by_day.setdefault(when, []).extend(found)
     if not lines:
         raise SelfcorrectError(
-            f"--log: {folder} holds no line of a gateway's log. Name the folder of `serve --log`."
+            f"--log: {folder} holds no line of a gateway's log. Name the folder of `serve --log` "
+            "or, with several tasks, one task's folder in it."
         )
     day = day or max(by_day, default=date.today())
     # A copy of a log's file holds the same lines again.

@@ -24,9 +24,9 @@ def check_request(body: dict[str, Any]) -> None:
 
 def is_ours(engine: Engine, body: dict[str, Any]) -> bool:
     """Whether we answer this chat ourselves."""
-    if not engine.forwards or engine.loaded.bundle.drafts_only or "draft" in body:
+    if not engine.forwards or engine.loaded.bundle.drafts_only:
         return True
-    return engine.has_checker and _ends_with_a_draft(body)
+    return engine.has_checker and ("draft" in body or _ends_with_a_draft(body))
 
 
 def is_prefill(body: dict[str, Any]) -> bool:

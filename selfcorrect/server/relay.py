@@ -22,6 +22,8 @@ API_PREFIX = "/v1"
 BODY_HEADERS = ("content-type", "content-encoding", "content-length")
 #: What a server answers that has no list of its models.
 NO_SUCH_ROUTE = (404, 405, 501)
+#: Some servers report an error under status 200. JSON up to this size is read, to see if it is one.
+MOST_ERROR_BYTES = 16 << 10
 _DOT_SEGMENT = re.compile(r"[/\\]\.\.?(?:[/\\;]|$)")
 
 
@@ -41,6 +43,13 @@ class Relay:
                 return Response(self.upstream.hide_in(await reply.read()), reply.status, headers)
             if "location" in reply.headers and "location" not in headers and reply.status >= 300:
                 raise UpstreamError(502, "The upstream redirects. Check generator.base_url.")
+            size = reply.content_length or 0
+            if (
+                reply.content_type == "application/json"
+                and 0 < size <= MOST_ERROR_BYTES
+                and self.request.method != "HEAD"
+            ):
+                return Response(self._fit_to_show(await reply.read()), reply.status, headers)
             # The session has unzipped an answer that was zipped.
             if "content-length" in reply.headers and "content-encoding" not in reply.headers:
                 headers["content-length"] = reply.headers["content-length"]
@@ -76,6 +85,10 @@ class Relay:
             models = [*models, ours] if isinstance(models, list) else [ours]
             content = json.dumps(theirs | {"data": models}).encode()
         return Response(content, reply.status, headers)
+
+    def _fit_to_show(self, content: bytes) -> bytes:
+        is_error = (json_object(content) or {}).get("error")
+        return self.upstream.hide_in(content) if is_error else content
 
     async def _send(
         self, stack: AsyncExitStack, body: bytes | AsyncIterable[bytes]

@@ -44,6 +44,8 @@ class RowReader:
         fields = {column_name(theirs.partition(".")[0]) for theirs in self._mapping.values()}
         #: The fields of a request that those come from.
         self.read_by_value = (self._named | fields) - _ARGUMENTS
+        if section.kind == "request":  # No checker reads even an `id`.
+            self.read_by_value = set()
 
     def columns(self, request: dict[str, Any], protocol: Collection[str]) -> dict[str, Any]:
         """A field of the API, such as `user`, is a column only if the checker names it."""

@@ -196,6 +196,7 @@ class TrafficLog:
 
 def _check_is_writable(folder: Path) -> None:
     try:
+        make_private_folder(folder.parent)  # Several tasks log side by side in one.
         make_private_folder(folder)
         (probe := folder / f".{uuid.uuid4().hex}").touch()
         probe.unlink()

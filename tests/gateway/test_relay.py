@@ -92,8 +92,10 @@ def test_the_gateways_key_goes_on_and_no_error_shows_it(tmp_path, upstream, monk
     upstream.reply = 429, b'{"error": "sk-hunter2 is busy"}', {"retry-after": 3}
     with gateway(configure(tmp_path, upstream), "generator.api_key_env=UPSTREAM_KEY") as client:
         reply = client.post("/v1/embeddings", json={}, headers={"x-api-key": "theirs"})
+        upstream.reply = 200, upstream.reply[1], {"content-type": "application/json"}
+        under_200 = client.post("/v1/embeddings", json={})
     assert (reply.status_code, reply.headers["retry-after"]) == (429, "3")
-    assert reply.json() == {"error": "*** is busy"}
+    assert reply.json() == under_200.json() == {"error": "*** is busy"}
     assert upstream.headers["authorization"] == "Bearer sk-hunter2"
     assert upstream.headers["x-api-key"] is None
 

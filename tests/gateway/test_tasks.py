@@ -61,6 +61,7 @@ def test_a_task_is_chosen_by_path_header_or_match_and_has_its_own_log(config, se
         assert list(client.get("/ready").json()["tasks"]) == ["cats", "dogs", "default"]
         verdict = {"id": replies[1].headers["x-selfcorrect-id"], "verdict": "reject"}
         assert client.post("/v1/verdicts", json=verdict).status_code == 202
+    assert log.stat().st_mode & 0o777 == 0o700
     kennel = config.with_name("kennel")
     assert [line["selfcorrect"]["task"] for line in logged(log / "cats")] == ["cats"] * 2
     assert (len(logged(kennel)), len(logged(kennel / "verdicts"))) == (2, 1)
@@ -108,6 +109,14 @@ def test_the_first_example_of_the_docs_repairs_a_call(server, monkeypatch, capsy
     arguments, note = capsys.readouterr().out.splitlines()
     assert f"this prints `{arguments}`" in page and "'by': 'exact'" in note
     assert server.keys == ["Bearer theirs"]
+
+
+def test_with_no_checker_every_field_goes_upstream(server):
+    server.script = in_turn(completion("a dog"))
+    gateway, request = Gateway(Options()), ASK | {"id": 7, "references": ["a"], "draft": True}
+    Starter(gateway, 10**6).start({"default": Task(upstream=server.url)})
+    assert TestClient(app_for(gateway)).post(CHAT, json=request).json() == completion("a dog")[1]
+    assert server.requests == [request]
 
 
 def test_before_there_is_a_run_no_torch_is_imported(config, server):
