@@ -133,6 +133,24 @@ _SEGMENT = regex.compile(
 )
 
 
+#: What a model says before the answer when it is asked again: `Sure! Here is the corrected text:`.
+_LEAD_IN = regex.compile(
+    r"""
+    \s* (?: (?:sure|certainly|of\ course|okay|you're\ right|sorry|(?:my\ |I\ )apolog\w+)
+        [^.!:\n]{0,40} [.!,] \s* ){0,2}
+    (?:here(?:['’]s|\ is)\ (?:the|a|my|your)\ )? (?:corrected|revised|rewritten|fixed)[ ]
+    (?:answer|version|text|sentence|response) [^.:\n]{0,60} : \s+ (?=\S)
+    """,
+    _FLAGS,
+)
+
+
+def without_lead_in(draft: str, text: str) -> str:
+    """A draft that begins so too shows that the client itself asked for a correction."""
+    found = _LEAD_IN.match(text)
+    return text[found.end() :] if found and not _LEAD_IN.match(draft) else text
+
+
 def reply_objection(draft: str, feedback: str | None, text: str, cut_off: bool) -> str | None:
     """Why a retry is no repair of its draft, as a key of `guards.REASONS`. None if it may be."""
     draft, text = draft.replace("’", "'"), text.replace("’", "'")

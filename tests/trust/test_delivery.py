@@ -175,3 +175,19 @@ def test_a_retry_that_is_better_but_still_fails_is_returned_as_failing(tmp_path)
         "reask",
         None,
     )
+
+
+@pytest.mark.parametrize(
+    "opening",
+    ["Here is the corrected text:\n\n", "Sorry about that! Here's a revised sentence without it: "],
+)
+def test_a_retry_is_delivered_without_its_word_to_whoever_asked_again(tmp_path, opening):
+    result = retried(
+        tmp_path, "The trail is very steep.", {"text": f"{opening}The trail is steep."}
+    )
+    assert (result.text, result.passed, result.by) == ("The trail is steep.", True, "reask")
+
+
+def test_such_an_opening_stays_if_the_draft_has_one(tmp_path):
+    answer = "Here is the corrected sentence: It is steep."
+    assert retried(tmp_path, answer.replace("steep", "very steep"), {"text": answer}).text == answer

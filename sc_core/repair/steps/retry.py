@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from sc_core.data.records import Completion
 from sc_core.repair.candidates import Candidate, Costs, Trajectory, tally
-from sc_core.repair.replies import reply_objection
+from sc_core.repair.replies import reply_objection, without_lead_in
 from sc_core.repair.steps.base import Step, Wave
 
 
@@ -14,9 +15,16 @@ class Retry(Step):
         replies = self.tools.retry(self.name, self.live)
         tally((reply for reply in replies if reply.calls or reply.text), "generator", costs)
         yield [
-            (each, Candidate.written(reply, self.name, each.current))
+            (each, self._candidate(each, reply))
             for each, reply in zip(self.live, replies, strict=True)
         ]
+
+    def _candidate(self, trajectory: Trajectory, reply: Completion) -> Candidate:
+        written = Candidate.written(reply, self.name, trajectory.current)
+        text = without_lead_in(trajectory.draft.text, reply.text)
+        if self.name != "reask" or text == reply.text:
+            return written
+        return Candidate(text, self.name, written, cost=reply)
 
     def choose(self, checked: dict[Trajectory, list[Candidate]]) -> None:
         for each, (reply,) in checked.items():
