@@ -104,7 +104,7 @@ def measure(half: Half, folder: Path, trusts: dict[str, Trust]) -> None:
         tools = Tools(loaded.problem, loaded.corrector)
         steps = all_steps(["correct", "reask"])
         policy = replace(loaded.policy, steps=steps, tools=tools, trust=trust)
-        drafts = [Completion(case.draft) for case in cases]
+        drafts = [Completion(case.draft, calls=0) for case in cases]
         trajectories = begin([case.row for case in cases], drafts, policy)
         calls = finish(trajectories, policy)["generator_calls"]
         rows.append(row(name, [each.answer.text for each in trajectories], calls))
