@@ -82,7 +82,7 @@ class LoadedCorrector:
         # The gateway asked again before there was a corrector, and a promotion must not end that.
         has_upstream = is_served and bool(config or settings.generator.base_url)
         self.named_steps = named_steps(settings, has_upstream or self.from_logs)
-        self.trust = self._trust()
+        self.trust = _trust(self.bundle, self.min_right)
         #: Since loading: `drafts`, those `failing` and `repaired`, `by_STEP`, `declined_REASON`,
         #: calls, tokens, and what was cut off or went unscored.
         self.counts: Counter[str] = Counter()
@@ -124,13 +124,6 @@ class LoadedCorrector:
     @property
     def has_corrector(self) -> bool:
         return self.bundle.iteration > 0
-
-    def _trust(self) -> Trust:
-        """A checkpoint that is not promoted only suggests, unless the caller lowers the bar."""
-        bundle = self.bundle
-        trust = Evidence.from_json(bundle.evidence).trust(self.min_right)
-        is_lowered = self.min_right < bundle.min_right and not bundle.rolled_back
-        return trust if bundle.promoted or is_lowered else trust.without(CORRECT)
 
     @cached_property
     def corrector(self) -> Corrector:
@@ -199,9 +192,16 @@ def take_up_labels(loaded: LoadedCorrector, bundle: Bundle) -> bool:
     if replace(loaded.bundle, **{name: getattr(bundle, name) for name in decisions}) != bundle:
         return False
     loaded.bundle = bundle
-    loaded.trust = loaded._trust()
+    loaded.trust = _trust(loaded.bundle, loaded.min_right)
     loaded.policy = replace(loaded.policy, trust=loaded.trust)
     return True
+
+
+def _trust(bundle: Bundle, min_right: float) -> Trust:
+    """A checkpoint that is not promoted only suggests, unless the caller lowers the bar."""
+    trust = Evidence.from_json(bundle.evidence).trust(min_right)
+    is_lowered = min_right < bundle.min_right and not bundle.rolled_back
+    return trust if bundle.promoted or is_lowered else trust.without(CORRECT)
 
 
 def begin(rows: Sequence[Row], drafts: Sequence[Completion], policy: Policy) -> list[Trajectory]:

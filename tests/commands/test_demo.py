@@ -16,7 +16,7 @@ def demo(tmp_path_factory, tiny, prefect):
     """Its run, and what it printed."""
     run = tmp_path_factory.mktemp("demo") / "run"
     short = [f"corrector.model={tiny('encoder')}", "loop.spoiled=200", "loop.iterations=1"]
-    short += ["loop.steps=10", "inference.rounds=1"]
+    short += ["loop.steps=10", "inference.rounds=1", "inference.min_right=0"]
     return run, cli("demo", "--logs", "--run", run, *(f"--set={each}" for each in short)).out
 
 
@@ -25,7 +25,7 @@ def test_it_shows_held_out_failures_of_the_log_before_and_after(demo):
     query = "SELECT draft, text FROM outputs WHERE split = 'test' AND system = 'corrector'"
     repairs = cli("sql", run, f"{query} AND value > draft_value", "--format", "json").json()
     assert repairs and {own["draft"] for own in repairs} <= {row["draft"] for row in LOG}
-    for shown in ("  feedback  no such column", "  repair    SELECT", "held back (corrector)"):
+    for shown in ("  feedback  no such column", "  repair    SELECT", "(exact repair); right"):
         assert shown in said
 
 

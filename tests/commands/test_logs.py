@@ -120,10 +120,10 @@ def test_the_report_shows_repairs_and_declined_drafts(logged, tmp_path):
     assert page.count('data-kind="declined"') == repairs["declined"]["count"] > 0
 
 
-def test_status_counts_the_stages_of_logs_and_knows_of_the_split_off_test(logged):
+def test_status_counts_the_stages_of_logs_and_asks_for_labels(logged):
     status = logged.before_evaluating
     assert {"survey", "spoil"} <= {row["stage"] for row in status["stages"]}
-    assert status["next"].startswith("selfcorrect evaluate")
+    assert "selfcorrect review" in status["next"]
     (pool,) = logged.sql(
         "SELECT count(*) AS hypotheses, count(*) FILTER (source = 'spoiled') AS texts_spoiled, "
         "count(*) FILTER (source = 'draft' AND value < 1) AS drafts_failing FROM hypotheses"

@@ -53,8 +53,8 @@ def test_init_picks_patch_for_logs_and_offers_its_own_defaults(tmp_path):
         found.append(load_settings(file))
     plain, offered = found
     assert plain.corrector.kind == "patch" and plain.loop.logs and plain.inference.guards
-    # Its default depends on the fluency model, so the template offers an example.
-    offered = offered.replace("inference", min_confidence=None)
+    # Its default depends on where the drafts come from, so the template spells it out.
+    offered = offered.replace("inference", min_right=None)
     assert (offered.loop, offered.inference) == (plain.loop, plain.inference)
 
 

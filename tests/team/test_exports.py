@@ -66,7 +66,7 @@ def test_the_image_has_all_that_the_wheel_needs_and_a_valid_command():
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     needed = {name.split("/")[0] for name in packages} | {project["project"]["readme"], "LICENSE"}
     assert needed <= copied and all((ROOT / name).exists() for name in copied)
-    (install,) = (shlex.split(line)[-1] for line in lines if "pip install" in line)
+    (install,) = (shlex.split(line)[-1] for line in lines if "'.[" in line)
     assert set(re.findall(r"\w+", install)) <= project["project"]["optional-dependencies"].keys()
     _, *words = (word for line in lines[-2:] for word in json.loads(line.partition(" ")[2]))
     assert build_parser().parse_args(words).host == "0.0.0.0"

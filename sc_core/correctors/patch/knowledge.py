@@ -29,9 +29,9 @@ Arrays = dict[str, np.ndarray]
 
 class Knowledge:
     def __init__(self, state: str, encoder: WordEncoder, arrays: Arrays | None = None) -> None:
-        self._state = state
+        self.stored = state
         #: The digest of the file that it was read from, which may be in the older form.
-        self._source = digest(state)
+        self.source = digest(state)
         stored = json.loads(state)
         self.patterns = Patterns(stored["patterns"])
         self.lexicon = Lexicon.from_json(stored["lexicon"])
@@ -57,7 +57,7 @@ class Knowledge:
         try:
             state = (folder / STATE).read_text(encoding="utf-8")
             source = digest(state)
-            if held and source in (held._source, digest(held._state)):
+            if held and source in (held.source, digest(held.stored)):
                 return held
             arrays = {name: array.numpy() for name, array in read_tensors(folder / VECTORS).items()}
             if "drafts" in (stored := json.loads(state)):
@@ -68,11 +68,11 @@ class Knowledge:
                 f"The checkpoint file {folder / STATE} is missing or damaged ({describe(error)}). "
                 "Run `selfcorrect train` again to rebuild it."
             ) from error
-        knowledge._source = source
+        knowledge.source = source
         return knowledge
 
     def write(self, folder: Path) -> None:
-        (folder / STATE).write_text(self._state, encoding="utf-8")
+        (folder / STATE).write_text(self.stored, encoding="utf-8")
         arrays = self.vectors.arrays
         write_tensors({name: torch.from_numpy(a) for name, a in arrays.items()}, folder / VECTORS)
 
