@@ -263,7 +263,7 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=6, help="for each client, in a round")
     parser.add_argument("--seconds", type=float, default=1, help="that the upstream takes")
     parser.add_argument("--minutes", type=float, default=10, help="of steady load")
-    parser.add_argument("--rate", type=int, default=100, help="requests a second, in those")
+    parser.add_argument("--rate", type=int, default=64, help="requests a second, in those")
     options = parser.parse_args()
     upstream = start_upstream(options.seconds)
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
