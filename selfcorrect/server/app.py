@@ -10,16 +10,13 @@ from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 
-from selfcorrect.api.loaded import LoadedCorrector
 from selfcorrect.server import own_chat
 from selfcorrect.server.bodies import MAX_BODY_BYTES, MAX_FORWARDED_BYTES, as_row
 from selfcorrect.server.calls import Call, endpoint
-from selfcorrect.server.correcting.engine import Engine
 from selfcorrect.server.direct import Direct, waiting_rows
 from selfcorrect.server.exchange import Exchange
 from selfcorrect.server.front import Front
 from selfcorrect.server.gateway import Gateway
-from selfcorrect.server.options import Options
 from selfcorrect.server.protocols.base import Protocol
 from selfcorrect.server.protocols.chat import Chat
 from selfcorrect.server.protocols.messages import Messages
@@ -36,13 +33,6 @@ PROTOCOLS: list[type[Protocol]] = [Chat, Responses, Messages]
 METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 #: With the value `off`, a request and its answer pass untouched.
 OPT_OUT_HEADER = "x-selfcorrect"
-
-
-def create_app(
-    corrector: LoadedCorrector, key: str | None, max_batch: int, max_waiting: int
-) -> FastAPI:
-    options = Options(key, max_batch, max_waiting)
-    return app_for(Service(Gateway(options), Engine(corrector, options), options).gateway)
 
 
 def app_for(gateway: Gateway) -> FastAPI:

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 from fastapi.testclient import TestClient
+from support.gateway import create_app
 from support.menu import logged_rows, menu_project
 from support.project import cli, write_rows
 
 import selfcorrect
-from selfcorrect.server.app import create_app
 
 GOOD = {"prompt": "Say cat and dog", "word": "cat", "draft": "She owns a cat and a dog today"}
 MENDABLE = GOOD | {"draft": "She owns a and a dog today"}

@@ -7,13 +7,13 @@ import sys
 
 import pytest
 from fastapi.testclient import TestClient
+from support.gateway import create_app
 from support.mock_server import answer, asked, choice
 from support.project import Project, cli, spawn, write_rows
 
 import selfcorrect
 from sc_core.data.records import prompt_messages
 from sc_core.settings.file import as_overrides
-from selfcorrect.server.app import create_app
 
 ROWS = [
     {"id": "a", "concepts": ["cat", "dog"], "draft": "cat dog"},

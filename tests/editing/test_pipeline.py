@@ -6,12 +6,12 @@ import shutil
 import pytest
 from fastapi.testclient import TestClient
 from support.editing import KINDS, edit_settings
+from support.gateway import create_app
 from support.models import WORDS
 from support.project import Project, cli, final, write_rows
 
 import selfcorrect
 from selfcorrect.report.results import caveats
-from selfcorrect.server.app import create_app
 
 ROWS = [
     {"draft": f"we eat {a} and {b} today", "references": [f"we ate {a} and {b} today"]}

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 from fastapi.testclient import TestClient
+from support.gateway import create_app
 from support.notices import LogProject, notices
 from support.project import cli, contents, write_rows
 
 import selfcorrect
-from selfcorrect.server.app import create_app
 
 ROWS = {row["id"]: row for row in notices()}
 

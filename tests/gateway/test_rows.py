@@ -7,11 +7,11 @@ import httpx
 import openai
 import pytest
 from fastapi.testclient import TestClient
+from support.gateway import create_app
 from support.processes import background, wait_for
 from support.project import COMMAND, concept_rows
 
 import selfcorrect
-from selfcorrect.server.app import create_app
 from selfcorrect.server.batcher import Batcher
 
 KEY = {"authorization": "Bearer hunter2"}

@@ -4,6 +4,7 @@ import inspect
 import json
 from pathlib import Path
 
+from support.gateway import create_app
 from support.project import cli
 
 import selfcorrect
@@ -12,7 +13,6 @@ from sc_core.settings.file import KEYS
 from sc_core.settings.options import OPTIONS
 from sc_core.values import READY_MADE
 from selfcorrect.cli import build_parser
-from selfcorrect.server.app import create_app
 
 LISTED = Path(__file__).with_name("public.json")
 

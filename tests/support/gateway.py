@@ -10,6 +10,7 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from selfcorrect.server.app import app_for
+from selfcorrect.server.correcting.engine import Engine
 from selfcorrect.server.gateway import Gateway
 from selfcorrect.server.options import Options
 from selfcorrect.server.reloading import Source
@@ -51,6 +52,11 @@ def configure_concepts(folder, upstream):
         f'[generator]\nmodel = "m"\nbase_url = "{upstream.url}"\n'
     )
     return config
+
+
+def create_app(corrector, key, max_batch, max_waiting):
+    options = Options(key, max_batch, max_waiting)
+    return app_for(Service(Gateway(options), Engine(corrector, options), options).gateway)
 
 
 @contextlib.contextmanager
