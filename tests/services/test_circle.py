@@ -14,6 +14,7 @@ from support.project import COMMAND, cli, contents
 from support.recipes import block_with
 
 import selfcorrect
+from selfcorrect.review.session import Session
 
 pytestmark = pytest.mark.services
 PROMPTS = [
@@ -31,6 +32,11 @@ batch_size = 8
 spoiled = 300
 repairs = 4
 
+[inference]
+fluency_model = ""
+rounds = 1
+checks = 16
+
 [evaluation]
 temperatures = [1.0]
 fluency_model = ""
@@ -44,16 +50,15 @@ def test_the_circle(api, s3, model_file, tiny, prefect, tmp_path):
     for before, after in {
         "s3://team": bucket,
         "8080": str(port),
-        '"smollm2"': '"smollm2"\nmax_new_tokens = 20',
+        '"smollm2"': '"smollm2"\nmax_new_tokens = 48',
         '"patch"': f'"patch"\nmodel = "{tiny("encoder")}"',
-        "[inference]": '[inference]\nfluency_model = ""\nrounds = 1\nchecks = 16',
     }.items():
         settings = settings.replace(before, after)
     config.write_text(settings)
     llama = ["llama-server", "-m", model_file, "--host", "127.0.0.1", "--port", port, "-t", 1]
     stop = threading.Event()
 
-    def ask(prompt, tokens=20):
+    def ask(prompt, tokens=48):
         messages = [{"role": "user", "content": prompt}]
         return client.chat.completions.with_raw_response.create(
             model="smollm2", messages=messages, max_tokens=tokens, temperature=0
@@ -92,14 +97,15 @@ def test_the_circle(api, s3, model_file, tiny, prefect, tmp_path):
         assert served() is None and metric(plain, "upstream_requests_total", purpose="retry")
         assert all(reply.parse().usage.total_tokens for reply in first)
         iterate()
-        wait_for(lambda: served() == 1)
+        assert "is not promoted" in Session(run).view().serving, "it has no labels"
 
         second = traffic(PROMPTS[36:])
         for reply in second[:6]:
             verdict = {"id": reply.headers["x-selfcorrect-id"], "verdict": "replace", "text": "Hi."}
             assert plain.post("/v1/verdicts", json=verdict).status_code == 202
         wait_for(lambda: len(logged(logs / "verdicts")) == 6)
-        config.write_text(settings.replace("steps = 1\n", "steps = 60\n"))
+        longer = settings.replace("steps = 1\n", "steps = 60\n")
+        config.write_text(longer.replace("[inference]", "[inference]\nmin_right = 0"))
         loads = [pool.submit(load) for _ in range(2)]
         try:
             iterate()
@@ -108,10 +114,10 @@ def test_the_circle(api, s3, model_file, tiny, prefect, tmp_path):
             assert mended.json()["value"] == 1
             assert cli("compare", f"{run}@1", f"{run}@2", "--json").json()["difference"] >= 0
             cli("rollback", run)
-            wait_for(lambda: served() == 1)
+            wait_for(lambda: served() is None)
         finally:
             stop.set()
-        assert set().union(*(each.result() for each in loads)) == {1, 2}
+        assert set().union(*(each.result() for each in loads)) == {None, 2}
         streamed = client.responses.create(
             model="smollm2", input=PROMPTS[0], max_output_tokens=20, stream=True
         )
@@ -135,4 +141,5 @@ def test_the_circle(api, s3, model_file, tiny, prefect, tmp_path):
     resumed = cli("train", config, "--run", other, "--set", "loop.iterations=2")
     assert "Tasks done: 0." in resumed.err and contents(other) == before
     cli("export", other, "--out", f"{bucket}/export")
-    assert selfcorrect.load(f"{bucket}/export").bundle.iteration == 1
+    bundle = selfcorrect.load(f"{bucket}/export").bundle
+    assert (bundle.iteration, bundle.promoted, bundle.rolled_back) == (2, False, True)
