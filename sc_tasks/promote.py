@@ -3,7 +3,7 @@
 import logging
 
 from sc_storage.run.serving import checkpoint_name, decide
-from sc_tasks.evaluate.cases import cases_from_outputs, make_cases, needs_labels
+from sc_tasks.evaluate.cases import cases_from_outputs, make_cases, run_evidence
 from sc_tasks.evaluate.rivals import Outputs, Split
 from sc_tasks.evaluate.systems import System
 from sc_tasks.evaluate.trajectories import TRAJECTORIES, TRIAL, corrector_shard
@@ -18,7 +18,7 @@ def promote(
     execution: Execution, iteration: int, validation: Split, corrected: dict[System, Outputs]
 ) -> None:
     """For a finished iteration, this takes in the verdicts and the judge that came since."""
-    manifest, uses_labels = execution.manifest, needs_labels(execution)
+    manifest, uses_labels = execution.manifest, run_evidence(execution).uses_labels
     if iteration <= manifest.finished and not uses_labels:
         return
     # A rollback does not wait for training, so the served one may change while it is measured.

@@ -5,7 +5,7 @@ from typing import Literal
 from prefect import flow
 
 from sc_core.base.errors import SelfcorrectError
-from sc_tasks.evaluate.cases import delivery_metrics, needs_labels
+from sc_tasks.evaluate.cases import delivery_metrics, run_evidence
 from sc_tasks.evaluate.figures import Figures, full_figures
 from sc_tasks.evaluate.policies import shipping_figures
 from sc_tasks.evaluate.rivals import (
@@ -50,7 +50,7 @@ def run_evaluation(execution: Execution, split: str, iteration: int | None = Non
         rivals |= run_longer_generator(execution, held_out, longer)
     corrected = run_corrector(execution, held_out, checkpoint.unit.iteration, checkpoint)
     figures = full_figures(execution, held_out, checkpoint.unit.iteration, corrected, rivals)
-    if needs_labels(execution):
+    if run_evidence(execution).uses_labels:
         figures["delivery"] = delivery_metrics(execution, validation, held_out, checkpoint)
     if shipping := shipping_figures(execution, validation, held_out, tuned, checkpoint):
         figures["shipping"] = shipping

@@ -44,3 +44,13 @@ def write_json(path: Path, content: Any) -> None:
         aside.replace(path)
     finally:
         aside.unlink(missing_ok=True)
+
+
+def sync_to_disk(path: Path) -> None:
+    """A file and its name, which is its folder's. Windows cannot open a folder."""
+    for place in (path, path.parent) if os.name == "posix" else (path,):
+        descriptor = os.open(place, os.O_RDONLY if place.is_dir() else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

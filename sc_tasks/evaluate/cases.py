@@ -35,12 +35,6 @@ def run_evidence(execution: Execution) -> RunEvidence:
     return RunEvidence(run.folder, run.manifest, execution.settings, execution.variant)
 
 
-def needs_labels(execution: Execution) -> bool:
-    """If not, all repairs are delivered, and the value alone decides what is promoted."""
-    evidence = run_evidence(execution)
-    return bool(evidence.from_logs or evidence.min_right or execution.settings.evaluation.right)
-
-
 def make_cases(execution: Execution, split: Split, checkpoint: Input) -> None:
     """Those of validation are the checkpoint's evidence. Test cases are only reported."""
     iteration, from_logs = checkpoint.unit.iteration, run_evidence(execution).from_logs

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sc_core.base.private import FILE_MODE, make_private_folder
+from sc_core.base.stored import sync_to_disk
 
 #: The cap frees one segment at a time, so a segment is a small part of it.
 SEGMENTS, MAX_SEGMENT_BYTES = 8, 32 << 20
@@ -66,16 +67,6 @@ class Segments:
                     if needle in block:
                         lines = reversed(block.split(b"\n"))
                         yield from ((path, line) for line in lines if needle in line)
-
-
-def sync_to_disk(path: Path) -> None:
-    """A file and its name, which is its folder's. Windows cannot open a folder."""
-    for place in (path, path.parent) if os.name == "posix" else (path,):
-        descriptor = os.open(place, os.O_RDONLY if place.is_dir() else os.O_RDWR)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def count_lines(path: Path, start: int = 0) -> int:

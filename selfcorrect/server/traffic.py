@@ -18,11 +18,12 @@ from pathlib import Path
 
 from sc_core.base.errors import SelfcorrectError, TransientError
 from sc_core.base.private import make_private_folder
+from sc_core.base.stored import sync_to_disk
 from sc_core.data.formats import check_limits
 from sc_core.data.verdicts import FOLDER
 from selfcorrect.server.redaction import Record, Redact, Withheld, redacted
 from selfcorrect.server.rotation import Rotation
-from selfcorrect.server.segments import SEGMENTS, Segments, sync_to_disk
+from selfcorrect.server.segments import SEGMENTS, Segments
 
 #: The subfolder for changed texts that make no training row. Training reads no subfolder.
 OTHER = "other"

@@ -10,10 +10,10 @@ from typing import Any
 from starlette.exceptions import HTTPException
 
 from sc_core.base.errors import SelfcorrectError, TransientError
+from sc_core.base.stored import sync_to_disk
 from sc_core.data.sources import json_object
 from sc_core.data.verdicts import KINDS, Verdict, read_verdict
 from selfcorrect.server.redaction import NOTES, Record
-from selfcorrect.server.segments import sync_to_disk
 from selfcorrect.server.service import ID_HEADER, Service
 from selfcorrect.server.traffic import NotKept, TrafficLog
 

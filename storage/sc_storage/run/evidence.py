@@ -40,6 +40,9 @@ class RunEvidence:
         self.from_logs = is_from_logs(self.settings, drafts_were_sampled(manifest))
         self.min_right = min_right_of(self.settings, self.from_logs)
         self.steps = steps_in_order(self.settings.inference.policy or ["correct"])
+        #: If not, all repairs are delivered, and the value alone decides what is promoted.
+        self.uses_labels = bool(self.from_logs or self.min_right or self.settings.evaluation.right)
+        self._cases: dict[str, Cases] = {}
 
     @cached_property
     def labels(self) -> list[Label]:
@@ -50,10 +53,13 @@ class RunEvidence:
         unit = self.manifest.units.get(self.variant + cases_name(iteration, split))
         if unit is None:
             return None
+        if unit.name in self._cases:
+            return self._cases[unit.name]
         if fault := unit.damage(self.folder):
             raise SelfcorrectError(f"{fault}. Run `selfcorrect train` again to rebuild it.")
         cases = Cases.from_json(json.loads((self.folder / unit.files[CASES].path).read_bytes()))
         apply_verdicts(cases.cases, (each for label in self.labels for each in label.as_verdicts()))
+        self._cases[unit.name] = cases
         return cases
 
     def evidence(self, iteration: int) -> Evidence:
@@ -78,9 +84,7 @@ class RunEvidence:
     def delivery(self, iteration: int, split: str) -> Metrics | None:
         """None where every repair is delivered and nothing has a label, as in sampled runs."""
         cases = self.cases(iteration, split)
-        if cases is None or not (
-            self.from_logs or self.min_right or self.settings.evaluation.right
-        ):
+        if cases is None or not self.uses_labels:
             return None
         trust = self.trust(iteration)
         metrics = describe_delivery(

@@ -1,14 +1,13 @@
 """The labels that people gave on the review page."""
 
 import json
-import os
 from dataclasses import asdict
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from sc_core.base.errors import SelfcorrectError, describe
-from sc_core.base.stored import FORMAT, read_stored, write_json
+from sc_core.base.stored import FORMAT, read_stored, sync_to_disk, write_json
 from sc_core.evaluation.labels import Label
 
 LABELS = "labels.json"
@@ -30,9 +29,4 @@ def read_labels(folder: Path) -> list[Label]:
 def write_labels(folder: Path, labels: list[Label]) -> None:
     """They are on the disk when this returns. The caller holds the promotions."""
     write_json(folder / LABELS, {"format": FORMAT, "labels": list(map(asdict, labels))})
-    if os.name == "posix":  # The new name is the folder's, which Windows cannot open.
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    sync_to_disk(folder / LABELS)
