@@ -28,8 +28,11 @@ CLIENT_CALLS = (
     *("custom_tool_call", "shell_call", "local_shell_call", "apply_patch_call", "computer_call"),
     *("tool_search_call", "mcp_approval_request"),
 )
-#: How OpenAI, its Responses API, Anthropic and Gemini say that the tokens ran out.
-OUT_OF_TOKENS = ("length", "max_output_tokens", "max_tokens")
+#: How OpenAI, its Responses API, Mistral, Anthropic and Gemini say that the tokens ran out.
+OUT_OF_TOKENS = (
+    *("length", "max_output_tokens", "model_length"),
+    *("max_tokens", "model_context_window_exceeded"),
+)
 #: Where a response, an event of its stream or a trace says why the model stopped.
 FINISH_REASONS = (
     *("choices.0.finish_reason", "incomplete_details.reason", "response.incomplete_details.reason"),

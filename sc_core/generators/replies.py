@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from sc_core.base.errors import describe
+from sc_core.data.responses import OUT_OF_TOKENS
 
 _FILTERED = re.compile(
     r"content[_ ]?(filter|policy|management policy)|ResponsibleAIPolicy|invalid_prompt"
@@ -134,7 +135,7 @@ class Choice(BaseModel):
 
     @property
     def is_cut_off(self) -> bool:
-        return self.finish_reason in ("length", "model_length", "max_tokens")
+        return self.finish_reason in OUT_OF_TOKENS
 
     @property
     def broke_off(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
+from sc_core.data.responses import OUT_OF_TOKENS
 from selfcorrect.server.protocols.base import (
     Protocol,
     described_by,
@@ -18,7 +19,6 @@ from selfcorrect.server.protocols.base import (
 from selfcorrect.server.protocols.replies import Call, Change, Json, Reply, new_call_id
 from selfcorrect.server.protocols.streams.chat import ABOUT_ANSWER, ABOUT_CHOICE, ChatStream
 
-CUT_OFF = ("length", "model_length", "max_tokens")
 #: With a finish reason that starts so, what came is no answer to improve on.
 NO_ANSWER = {
     "content_filter": "filtered",
@@ -131,7 +131,7 @@ def _reply(answer: Json, number: int) -> Reply:
         listed = [{"function": message["function_call"]}]
     calls = tuple(map(_call, listed))
     content = text_of(message.get("content"))
-    return Reply(content, calls, reason in CUT_OFF, unchecked, answer=answer, number=number)
+    return Reply(content, calls, reason in OUT_OF_TOKENS, unchecked, answer=answer, number=number)
 
 
 def _call(source: Json) -> Call:

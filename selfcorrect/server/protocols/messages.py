@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from sc_core.data.chats import with_system
+from sc_core.data.responses import OUT_OF_TOKENS
 from sc_core.exact.documents import write_json
 from selfcorrect.server.protocols.base import (
     Protocol,
@@ -18,7 +19,6 @@ from selfcorrect.server.protocols.documents import decoded
 from selfcorrect.server.protocols.replies import Call, Change, Json, Reply, is_object
 from selfcorrect.server.protocols.streams.messages import THINKING, MessagesStream
 
-CUT_OFF = ("max_tokens", "model_context_window_exceeded")
 #: With these stop reasons, what came is no answer to improve on.
 NO_ANSWER = {"refusal": "refusal", "pause_turn": "paused", "compaction": "paused"}
 #: Blocks that the model only wrote. Any other is from a tool that the upstream ran.
@@ -57,7 +57,7 @@ class Messages(Protocol):
         reply = Reply(
             text_of(_last_words(blocks)),
             tuple(_call(block) for block in blocks if block["type"] == "tool_use"),
-            cut_off=reason in CUT_OFF,
+            cut_off=reason in OUT_OF_TOKENS,
             unchecked=NO_ANSWER.get(reason),
             ran_tools=any(block["type"] not in WRITTEN for block in blocks),
             answer=answer,
