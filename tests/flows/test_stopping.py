@@ -12,7 +12,7 @@ from support.project import cli, write_rows
 from sc_core.base.errors import SelfcorrectError
 from sc_storage.pool.database import connect
 from sc_storage.run.cache import Cache
-from selfcorrect.server.batcher import Batcher
+from selfcorrect.gateway.batcher import Batcher
 
 QUITTER = """import sys, selfcorrect
 class Quitter(selfcorrect.Problem):

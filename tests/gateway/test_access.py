@@ -5,7 +5,7 @@ from support.gateway import ASK, CHAT, completion, gateway, logged, metric
 from support.mock_server import in_turn
 from support.project import cli
 
-from selfcorrect.server.traffic import TrafficLog
+from selfcorrect.gateway.traffic import TrafficLog
 
 PAGE = "https://app.example"
 PREFLIGHT = {"access-control-request-method": "POST", "access-control-request-headers": "x-api-key"}

@@ -9,7 +9,7 @@ from support.processes import wait_for
 
 from sc_core.problems import build_problem
 from sc_core.settings.file import load_settings
-from selfcorrect.server.correcting import values
+from selfcorrect.gateway.correcting import values
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ from sc_core.problems.rows import read_rows
 from sc_core.problems.survey import retries
 from sc_core.repair.drafts import was_cut_off
 from sc_core.settings.file import load_settings
+from selfcorrect.gateway.traffic import TrafficLog
 from selfcorrect.review.traffic import read_changes
-from selfcorrect.server.traffic import TrafficLog
 
 SCHEMA = {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}
 CHECKS = """

@@ -14,7 +14,7 @@ from support.mock_server import asked, in_turn
 from support.processes import wait_for
 from support.project import cli
 
-from selfcorrect.server.traffic import TrafficLog
+from selfcorrect.gateway.traffic import TrafficLog
 
 
 @pytest.mark.parametrize("streamed", [False, True])

@@ -15,8 +15,8 @@ from support.project import cli
 from sc_core.base.stored import write_json
 from sc_core.repair.evidence import Evidence, Observation
 from sc_core.repair.trust import kind_of
-from selfcorrect.server.rotation import taken_in
-from selfcorrect.server.traffic import TrafficLog
+from selfcorrect.gateway.rotation import taken_in
+from selfcorrect.gateway.traffic import TrafficLog
 
 ASK = {"model": "m", "messages": [{"role": "user", "content": "Say: cat, dog"}]}
 ASK |= {"concepts": ["cat", "dog"]}

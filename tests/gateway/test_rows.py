@@ -12,7 +12,7 @@ from support.processes import background, wait_for
 from support.project import COMMAND, concept_rows
 
 import selfcorrect
-from selfcorrect.server.batcher import Batcher
+from selfcorrect.gateway.batcher import Batcher
 
 KEY = {"authorization": "Bearer hunter2"}
 MESSAGES = [{"role": "system", "content": "Hello"}, {"role": "user", "content": "Say: cat, dog"}]

@@ -12,12 +12,12 @@ from support.gateway import ASK, CHAT, completion, logged, metric, serving
 from support.mock_server import in_turn
 from support.project import cli
 
-from selfcorrect.server.app import app_for
-from selfcorrect.server.gateway import Gateway
-from selfcorrect.server.matching import Match
-from selfcorrect.server.options import Options
-from selfcorrect.server.starting import Starter
-from selfcorrect.server.tasks import Task
+from selfcorrect.gateway.app import app_for
+from selfcorrect.gateway.gateway import Gateway
+from selfcorrect.gateway.matching import Match
+from selfcorrect.gateway.options import Options
+from selfcorrect.gateway.starting import Starter
+from selfcorrect.gateway.tasks import Task
 
 SCHEMA = {"type": "object", "properties": {"seats": {"type": "integer"}}, "required": ["seats"]}
 FORM = {"type": "json_schema", "json_schema": {"name": "Booking", "schema": SCHEMA}}
@@ -124,7 +124,7 @@ def test_before_there_is_a_run_no_torch_is_imported(config, server):
 import pathlib, sys
 from fastapi.testclient import TestClient
 from selfcorrect.cli import main
-from selfcorrect.server import running
+from selfcorrect.gateway import running
 
 def serve(gateway, *_):
     reply = TestClient(running.app_for(gateway)).post({CHAT!r}, json={ASK!r})

@@ -13,8 +13,8 @@ from sc_core.base.stored import FORMAT, MANIFEST, write_json
 from sc_core.data.spans import find_news
 from sc_core.problems import build_problem
 from sc_core.problems.rows import read_rows
-from selfcorrect.server import traffic
-from selfcorrect.server.traffic import TrafficLog
+from selfcorrect.gateway import traffic
+from selfcorrect.gateway.traffic import TrafficLog
 
 
 def row(number, draft="cat"):
@@ -94,7 +94,7 @@ def test_a_stuck_writer_holds_up_no_request(tmp_path, monkeypatch):
 def test_a_write_that_fails_halfway_leaves_no_torn_line(tmp_path):
     script = """
 import pathlib, resource, sys
-from selfcorrect.server.traffic import TrafficLog
+from selfcorrect.gateway.traffic import TrafficLog
 log = TrafficLog(pathlib.Path(sys.argv[1]), 1 << 20)
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 for number, size in enumerate([1, 200, 200, 1]):

@@ -11,8 +11,8 @@ from support.mock_server import in_turn
 
 from sc_core.problems.verdicts import read_verdicts
 from sc_core.settings.file import load_settings
-from selfcorrect.server import segments
-from selfcorrect.server.traffic import TrafficLog
+from selfcorrect.gateway import segments
+from selfcorrect.gateway.traffic import TrafficLog
 
 VERDICTS = "/v1/verdicts"
 

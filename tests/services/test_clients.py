@@ -16,7 +16,7 @@ from support.listening import listening, no_checker
 from support.mock_server import MockServer
 from support.processes import answers, background, free_port
 
-from selfcorrect.server import streaming
+from selfcorrect.gateway import streaming
 
 #: What differs between two answers to one request, even straight from the upstream.
 OWN_TO_EACH = {"id", "item_id", "call_id", "created", "created_at", "completed_at", "timings"}

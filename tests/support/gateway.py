@@ -9,12 +9,12 @@ import subprocess
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
-from selfcorrect.server.app import app_for
-from selfcorrect.server.correcting.engine import Engine
-from selfcorrect.server.gateway import Gateway
-from selfcorrect.server.options import Options
-from selfcorrect.server.reloading import Source
-from selfcorrect.server.service import Service
+from selfcorrect.gateway.app import app_for
+from selfcorrect.gateway.correcting.engine import Engine
+from selfcorrect.gateway.gateway import Gateway
+from selfcorrect.gateway.options import Options
+from selfcorrect.gateway.reloading import Source
+from selfcorrect.gateway.service import Service
 from support.mock_server import choice
 from support.project import COMMAND
 

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 from sc_core.base.errors import SelfcorrectError, missing_extra
 from sc_core.base.sockets import listen_or_explain
 from selfcorrect.cli.commands import add_corrector, add_overrides, positive, whole_path
-from selfcorrect.server.options import DEFAULT_TASK, KEY_VARIABLE, VERDICT_KEY_VARIABLE, Options
+from selfcorrect.gateway.options import DEFAULT_TASK, KEY_VARIABLE, VERDICT_KEY_VARIABLE, Options
 
 if TYPE_CHECKING:
-    from selfcorrect.server.tasks import Task
+    from selfcorrect.gateway.tasks import Task
 
 log = logging.getLogger("selfcorrect")
 
@@ -97,9 +97,9 @@ def _add_limits(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     try:
-        from selfcorrect.server.gateway import Gateway
-        from selfcorrect.server.running import serve
-        from selfcorrect.server.starting import Starter
+        from selfcorrect.gateway.gateway import Gateway
+        from selfcorrect.gateway.running import serve
+        from selfcorrect.gateway.starting import Starter
     except ImportError:
         raise missing_extra("`serve`", "serve") from None
     gateway = Gateway(_options(arguments))
@@ -112,7 +112,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _options(arguments: Namespace) -> Options:
-    from selfcorrect.server.access import is_loopback
+    from selfcorrect.gateway.access import is_loopback
 
     variable = arguments.api_key_env or KEY_VARIABLE
     key = os.environ.get(variable, "").strip()
@@ -149,7 +149,7 @@ def _options(arguments: Namespace) -> Options:
 
 def _tasks(arguments: Namespace) -> dict[str, "Task"]:
     from selfcorrect.api.locating import is_settings_file
-    from selfcorrect.server.tasks import Task, read_tasks
+    from selfcorrect.gateway.tasks import Task, read_tasks
 
     given, watched = arguments.run, arguments.watched
     if not (given or arguments.upstream):

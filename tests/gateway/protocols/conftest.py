@@ -6,8 +6,8 @@ from support.gateway import configure
 from support.listening import listening, no_checker
 from support.mock_server import MockServer
 
-from selfcorrect.server import streaming
-from selfcorrect.server.traffic import TrafficLog
+from selfcorrect.gateway import streaming
+from selfcorrect.gateway.traffic import TrafficLog
 
 
 @pytest.fixture(scope="module")

@@ -261,7 +261,7 @@ def test_the_tool_calls_checker_is_shown_the_calls(server):
 
 
 def test_nothing_is_called_corrected_unless_it_reads_back(plain, server, stream, monkeypatch):
-    monkeypatch.setattr("selfcorrect.server.protocols.chat.Chat.rewritten", lambda _, a, __: a)
+    monkeypatch.setattr("selfcorrect.gateway.protocols.chat.Chat.rewritten", lambda _, a, __: a)
     server.script = CHAT.script(Said(FENCED))
     before = metric(plain, "texts_total", outcome="corrected")
     answer, headers = CHAT.ask(plain.url, CHAT.request(schema=STAY), stream)

@@ -66,7 +66,7 @@ def test_a_retry_is_not_lost_on_a_connection_that_closes_after_its_stream(
 
     monkeypatch.setattr(Handler, "protocol_version", "HTTP/1.1")
     monkeypatch.setattr(Handler, "handle", answer_once)
-    monkeypatch.setattr("selfcorrect.server.upstream.CLOSED_SECONDS", 60)
+    monkeypatch.setattr("selfcorrect.gateway.upstream.CLOSED_SECONDS", 60)
     ends_there = {"connection": "close"}
     retry = 200, CHAT.whole(Said("a cat")), ends_there
     server.script = in_turn(CHAT.reply(Said("a dog"), STREAMED), retry)

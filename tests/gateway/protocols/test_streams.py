@@ -13,8 +13,8 @@ from support.listening import listening, log_lines, no_checker
 from support.mock_server import in_turn, refusal
 from support.processes import wait_for
 
-from selfcorrect.server import streaming
-from selfcorrect.server.traffic import TrafficLog
+from selfcorrect.gateway import streaming
+from selfcorrect.gateway.traffic import TrafficLog
 
 TOWNS = ["Ghent", "Liège", "東京 🗼", 'the "old" mill\n\ndata: [DONE]\n\n', "a\\b \u2028 {}"]
 

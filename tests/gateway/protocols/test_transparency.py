@@ -11,8 +11,8 @@ from support.mock_server import in_turn
 from support.processes import wait_for
 
 from sc_core.base.errors import SelfcorrectError
-from selfcorrect.server import proxy
-from selfcorrect.server.streaming import Stream
+from selfcorrect.gateway import proxy
+from selfcorrect.gateway.streaming import Stream
 
 DOG = Said("a dog")
 PREFILLED = {"messages": [*QUESTION, {"role": "assistant", "content": "My pet is a"}]}
