@@ -12,6 +12,7 @@ from sc_core.base.errors import SelfcorrectError, suggest
 from sc_core.base.remote import is_url
 from sc_core.data.text import read_text
 from sc_core.settings.options import OPTIONS
+from sc_core.settings.removed import REMOVED, drop_removed, removed_keys, why_removed
 from sc_core.settings.sections import EDIT_DEFAULTS, JUDGE, CriticSettings, Settings
 
 SECTIONS: dict[str, Any] = {
@@ -62,6 +63,8 @@ def load_settings(path: Path, overrides: Sequence[str] = ()) -> Settings:
         raise SelfcorrectError(
             f"{path} is not valid TOML: {error}. `selfcorrect init custom` prints an example."
         ) from error
+    if removed := removed_keys(sections):
+        raise _bad_settings(str(path), [why_removed(key) for key in removed])
     return build_settings(sections, path.resolve().parent, overrides, str(path))
 
 
@@ -117,6 +120,8 @@ def as_overrides(changes: Mapping[str, Any] | None) -> list[str]:
 def build_settings(
     sections: dict[str, Any], folder: Path, overrides: Sequence[str], origin: str
 ) -> Settings:
+    """The sections may have been stored by an earlier release. `origin` names them in an error."""
+    drop_removed(sections)
     if "folder" in sections:
         raise SelfcorrectError(f"{origin}: unknown key 'folder'. Paths are relative to the file.")
     for override in overrides:
@@ -128,13 +133,19 @@ def build_settings(
     else:
         if not (faults := _conflicts(settings) + _edit_faults(settings)):
             return settings
-    raise SelfcorrectError("\n  ".join([f"Bad settings in {origin}:", *faults]))
+    raise _bad_settings(origin, faults)
+
+
+def _bad_settings(origin: str, faults: list[str]) -> SelfcorrectError:
+    return SelfcorrectError("\n  ".join([f"Bad settings in {origin}:", *faults]))
 
 
 def _apply(sections: dict[str, Any], override: str, folder: Path) -> None:
     key, equals, text = (part.strip() for part in override.partition("="))
     if not equals:
         raise SelfcorrectError(f"--set {override}: write key=value, such as loop.steps=100.")
+    if key in REMOVED:
+        raise SelfcorrectError(f"--set {why_removed(key)}")
     if ".".join(key.split(".")[:2]) not in KEYS:
         raise SelfcorrectError(f"--set: unknown key {key!r}. {_nearest(key)}")
     value = _parse_value(text)
