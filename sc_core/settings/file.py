@@ -56,13 +56,38 @@ PROBLEM_KEYS = {
 }
 
 
-def load_settings(path: Path, overrides: Sequence[str] = ()) -> Settings:
+def is_settings_file(path: Path) -> bool:
+    """As opposed to a run's or an export's folder. A checker alone counts as one."""
+    if path.exists():
+        return not path.is_dir()
+    return path.suffix == ".toml" or _checker_alone(path) is not None
+
+
+def read_sections(path: Path) -> dict[str, Any]:
+    """The tables of a settings file, not yet checked."""
+    if problem := _checker_alone(path):
+        return {"problem": problem}
     try:
-        sections = tomllib.loads(read_text(path))
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise SelfcorrectError(
-            f"{path} is not valid TOML: {error}. `selfcorrect init custom` prints an example."
+            f"{path} is not valid TOML: {error}. `selfcorrect init` prints an example."
         ) from error
+
+
+def _checker_alone(path: Path) -> dict[str, Any] | None:
+    """The `[problem]` table, if the path is `checks.py:score` or `schema.json`."""
+    if path.suffix == ".py":
+        raise SelfcorrectError(f"{path}: name the checker's function too, as {path.name}:score.")
+    if ".py:" in path.name:
+        return {"value": path.name}
+    if path.suffix == ".json":
+        return {"values": [{"use": "json_schema", "schema": path.name}]}
+    return None
+
+
+def load_settings(path: Path, overrides: Sequence[str] = ()) -> Settings:
+    sections = read_sections(path)
     if removed := removed_keys(sections):
         raise _bad_settings(str(path), [why_removed(key) for key in removed])
     return build_settings(sections, path.resolve().parent, overrides, str(path))

@@ -1,18 +1,16 @@
 """The settings of a run that is served under a settings file."""
 
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
-from sc_core.data.text import read_text
-from sc_core.settings.file import build_settings, load_settings
+from sc_core.settings.file import build_settings, load_settings, read_sections
 from sc_core.settings.sections import Settings
 
 
 def settings_over_a_run(config: Path, trained: Settings, overrides: Sequence[str]) -> Settings:
     """The file says what passes and what is tried. The run says what its corrector is."""
     load_settings(config, overrides)  # It words the file's own faults.
-    given = tomllib.loads(read_text(config))
+    given = read_sections(config)
     sections = trained.sections()
     # A run that learned from logs may name no upstream, or an old one.
     sections |= {name: given[name] for name in ("problem", "generator", "cost") if name in given}

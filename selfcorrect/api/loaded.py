@@ -36,13 +36,13 @@ from sc_core.repair.policy import (
     named_steps,
     value_steers,
 )
-from sc_core.repair.tools import Tools
 from sc_core.repair.trust import Trust
-from sc_core.settings.file import as_overrides, load_settings, override_settings
+from sc_core.settings.file import as_overrides, is_settings_file, load_settings, override_settings
 from sc_core.settings.sections import Settings
 from sc_core.settings.serving import settings_over_a_run
-from selfcorrect.api.locating import is_settings_file, locate
-from selfcorrect.api.results import NO_DRAFT, Correction
+from selfcorrect.api.locating import locate
+from selfcorrect.api.results import NO_DRAFT, NO_RETRY, Correction, failing_if_cut_off
+from selfcorrect.api.retrying import ForgivingTools, failed_retry
 
 BATCH_ROWS = 64
 
@@ -148,7 +148,7 @@ class LoadedCorrector:
     def policy(self) -> Policy:
         corrector = self.corrector if self.has_corrector else None
         temperature = (self.bundle.policy or {}).get("temperature")
-        tools = Tools(self.problem, corrector, lambda: self.generator, temperature)
+        tools = ForgivingTools(self.problem, corrector, lambda: self.generator, temperature)
         steps = all_steps(self.named_steps, self.has_corrector)
         return Policy(steps, tools, self.uses_value, self.trust, self.from_logs)
 
@@ -183,7 +183,7 @@ class LoadedCorrector:
             drafts = drafts_for(rows, seeds, lambda: self.generator)
             trajectories = begin(rows, drafts, self.policy)
             self.counts.update(finish(trajectories, self.policy))
-        return [_result(each, self.problem.target) for each in trajectories]
+        return [_result(each, self.problem) for each in trajectories]
 
 
 def take_up_labels(loaded: LoadedCorrector, bundle: Bundle) -> bool:
@@ -227,22 +227,27 @@ def finish(trajectories: list[Trajectory], policy: Policy) -> Counter[str]:
         if each.answer is not each.draft:
             counts[f"by_{each.answer.step}"] += 1
         if each.declined:
-            counts[f"declined_{each.declined}"] += 1
+            reason = "retry_failed" if failed_retry(each) else each.declined
+            counts[f"declined_{reason}"] += 1
         if policy.steered:
             fails = policy.falls_short(each.draft.score)
             counts["failing"] += fails
             counts["repaired"] += fails and each.answer.score.repairs(
                 each.draft.score, policy.tools.target
             )
-            counts["unscored"] += sum(text.score.value is None for text in each.tried)
+            texts = [text for text in each.tried if not text.is_absent]
+            counts["unscored"] += sum(text.score.value is None for text in texts)
     return counts
 
 
-def _result(trajectory: Trajectory, target: float | None) -> Correction:
-    correction, draft = Correction.of(trajectory, target), trajectory.draft.cost
+def _result(trajectory: Trajectory, problem: Problem) -> Correction:
+    correction = Correction.of(trajectory, problem.target)
+    draft = trajectory.draft.cost
     if draft and draft.skipped:
         return replace(correction, declined=f"{NO_DRAFT} ({why_skipped(draft)})")
-    return correction
+    if correction.declined and (retry := failed_retry(trajectory)):
+        return replace(correction, declined=f"{NO_RETRY}: {retry.reason}")
+    return failing_if_cut_off(correction, problem)
 
 
 def load(
@@ -250,10 +255,13 @@ def load(
     overrides: Mapping[str, Any] | None = None,
     trust_remote_code: bool = False,
 ) -> LoadedCorrector:
-    """A settings file, a run or an export, with settings changed as in `{"inference.rounds": 1}`.
+    """Load a checker, a settings file, a run or an export, to repair drafts with.
 
-    An export may be at `s3://bucket/folder` or `hf://owner/name[@revision]`. This runs the value
-    function that its settings name, so load only what you trust. From a hub, that takes
+    A checker is a JSON Schema file, as `schema.json`, or a function, as `checks.py:score`. An
+    export may be at `s3://bucket/folder` or `hf://owner/name[@revision]`. `overrides` changes
+    settings, as in `{"inference.rounds": 1}`.
+
+    This runs the checker's code, so load only what you trust. From a hub, that takes
     `trust_remote_code`.
     """
     loaded = LoadedCorrector(*locate(path, as_overrides(overrides), trust_remote_code))

@@ -39,10 +39,6 @@ def locate(
     return folder, _with_own_code(folder, overrides)
 
 
-def is_settings_file(path: Path) -> bool:
-    return path.is_file() or (path.suffix == ".toml" and not path.is_dir())
-
-
 def _from_hub(
     repository: Repository, overrides: Sequence[str], trusted: bool
 ) -> tuple[Path, list[str]]:

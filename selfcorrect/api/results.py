@@ -1,14 +1,17 @@
 """What an application gets back for a draft."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sc_core.correctors.editing.explaining import Edit, explain
+from sc_core.problems.base import Problem
 from sc_core.repair.candidates import DRAFT, Candidate, Trajectory
 from sc_core.repair.guards import REASONS
 
 #: How `declined` begins when the generator's server refused, filtered or rejected the prompt.
 NO_DRAFT = "no draft"
+#: How it begins when asking again ended in an error.
+NO_RETRY = "the retry failed"
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Correction:
     declined: str | None = None
     #: For `patch`: the probability of the repair's least likely edit.
     confidence: float | None = None
-    #: Whether the text reaches the target. None if there is no value, or no target.
+    #: Whether the text reaches the target and is whole. None if there is no value, or no target.
     passed: bool | None = None
     #: The step that wrote the text. None if it is the draft.
     by: str | None = None
@@ -70,6 +73,15 @@ class Correction:
         names = ("id", "draft", "text", "passed", "by", "declined", "suggestion", "value", "rounds")
         row = {name: getattr(self, name) for name in names}
         return row if self.confidence is None else row | {"confidence": self.confidence}
+
+
+def failing_if_cut_off(correction: Correction, problem: Problem) -> Correction:
+    """Most checkers cannot see that an answer lacks its end, but `passed` means fit for use."""
+    is_cut_off = correction.by is None and correction.trajectory[0].cut_off
+    # A text that continues its prompt has no end but the limit on tokens.
+    if correction.passed and is_cut_off and not problem.continues_prompt:
+        return replace(correction, passed=False, declined=REASONS["cut_off"])
+    return correction
 
 
 def _round(candidate: Candidate) -> Round:

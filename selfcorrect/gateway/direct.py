@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from starlette.background import BackgroundTask
@@ -15,7 +14,7 @@ from sc_core.data.records import REQUEST_SCHEMA, Completion, Row
 from sc_core.generators.base import why_skipped
 from sc_core.repair.candidates import Costs, tally
 from sc_core.repair.drafts import was_cut_off
-from selfcorrect.api.results import NO_DRAFT
+from selfcorrect.api.results import NO_DRAFT, Correction, failing_if_cut_off
 from selfcorrect.gateway import own_chat
 from selfcorrect.gateway.access import may_train
 from selfcorrect.gateway.batcher import TooBusy
@@ -96,7 +95,11 @@ class Direct:
             # A draft that a client brings is its own words, as a verdict's text is.
             if row.draft is not None and not self.may_train:
                 text.left_out = "client_draft"
-            run = partial(job.run, replace(row, draft=draft.text), draft.cut_off, lack is None)
+
+            def run() -> Correction:
+                correction = job.run(replace(row, draft=draft.text), draft.cut_off, lack is None)
+                return failing_if_cut_off(correction, engine.loaded.problem)
+
             work = BackgroundTask(improve, service, text, job, run)
             if not (shadow := service.options.shadow):
                 await work()

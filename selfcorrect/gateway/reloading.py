@@ -5,16 +5,14 @@ import logging
 import math
 import threading
 import time
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from sc_core.base.errors import SelfcorrectError, describe
-from sc_core.data.text import read_text
 from sc_core.provenance.bundle import CORRECTOR, read_bundle, read_settings
-from sc_core.settings.file import build_settings, load_settings
+from sc_core.settings.file import build_settings, load_settings, read_sections
 from sc_core.settings.sections import Settings
 from selfcorrect.api.loaded import LoadedCorrector, take_up_labels
 from selfcorrect.gateway.correcting.engine import Engine
@@ -124,8 +122,5 @@ def own_generator(config: Path | None, run: Path | None) -> dict[str, Any]:
     """The keys of `[generator]` that are given, before they need to make sense together."""
     if not config:
         return read_settings(run).generator.model_dump() if run else {}
-    try:
-        section = tomllib.loads(read_text(config)).get("generator")
-    except tomllib.TOMLDecodeError:
-        return {}  # Loading the settings says what is wrong.
+    section = read_sections(config).get("generator")
     return section if isinstance(section, dict) else {}

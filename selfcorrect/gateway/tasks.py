@@ -1,7 +1,6 @@
 """A file of several tasks, which `serve` takes in place of one task's settings."""
 
 import re
-import tomllib
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from sc_core.base.errors import SelfcorrectError, suggest
 from sc_core.base.remote import is_url
-from sc_core.data.text import read_text
+from sc_core.settings.file import read_sections
 from sc_core.settings.sections import Address, Positive
 from selfcorrect.gateway.matching import Match
 from selfcorrect.gateway.options import Options
@@ -66,10 +65,7 @@ class Task(BaseModel):
 
 def read_tasks(path: Path) -> dict[str, Task] | None:
     """By name, with whole paths. None if the file is one task's settings."""
-    try:
-        content = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise SelfcorrectError(f"{path} is not valid TOML: {error}.") from error
+    content = read_sections(path)
     if "tasks" not in content:
         return None
     tables, tasks = content.pop("tasks"), {}

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from dataclasses import asdict
 
+from sc_core.base.errors import SelfcorrectError
 from selfcorrect.cli.commands import add_corrector, add_overrides, add_rows
 from selfcorrect.cli.json_lines import print_json_line
 
@@ -60,17 +61,24 @@ def run(arguments: Namespace) -> None:
     skipped = {
         name: f"rows got no draft ({name.removeprefix('dropped_')})"
         for name in corrector.counts
-        if name.startswith("dropped_") and name not in NOTES
+        if name.startswith("dropped_") and name not in (*NOTES, "dropped_server_error")
     }
     for name, note in (NOTES | skipped).items():
         if count := corrector.counts[name]:
             log.warning("%d %s.", count, note)
+    if failed := corrector.counts["dropped_server_error"]:
+        raise SelfcorrectError(
+            f"Every row was printed, but {failed} retries failed. "
+            "The warning above has the server's error."
+        )
 
 
 def _log_repairs(counts: Counter[str]) -> None:
     from sc_core.repair.guards import REASONS
+    from selfcorrect.api.results import NO_RETRY
 
-    declined = Counter({said: counts[f"declined_{key}"] for key, said in REASONS.items()})
+    reasons = REASONS | {"retry_failed": NO_RETRY}
+    declined = Counter({said: counts[f"declined_{key}"] for key, said in reasons.items()})
     log.info(
         "Of %d drafts, %d failed: %d repaired, %d declined.",
         *(counts["drafts"], counts["failing"], counts["repaired"], declined.total()),

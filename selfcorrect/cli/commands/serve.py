@@ -148,7 +148,7 @@ def _options(arguments: Namespace) -> Options:
 
 
 def _tasks(arguments: Namespace) -> dict[str, "Task"]:
-    from selfcorrect.api.locating import is_settings_file
+    from sc_core.settings.file import is_settings_file
     from selfcorrect.gateway.tasks import Task, read_tasks
 
     given, watched = arguments.run, arguments.watched
