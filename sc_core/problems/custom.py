@@ -28,7 +28,7 @@ class CustomProblem(Problem):
         self.names = [n if names.count(n) == 1 else f"{n}_{i}" for i, n in enumerate(names, 1)]
         self.needs_gold = any(value.needs_gold for value in self.values)
         if all(value.pass_or_fail for value in self.values):
-            self.target = round(sum(max(weight, 0) for weight in self.weights), 12)
+            self.target = settings.problem.full_marks
         super().__init__(settings)
 
     def keep_journal(self, journal: Journal) -> None:

@@ -41,9 +41,10 @@ GUARD_KEYS = tuple(
         *("fluency_model", "max_surprise", "min_confidence"),
     )
 )
-KIND_KEYS = ("corrector.kind", "loop.logs")
+#: A change of these takes with it the defaults that depend on them, even on a trained run.
+KIND_KEYS = ("corrector.kind", "loop.logs", "problem.value", "problem.values")
 #: The keys on which the defaults of others depend.
-DECIDING_KEYS = (*KIND_KEYS, "problem.test", "problem.value")
+DECIDING_KEYS = (*KIND_KEYS, "problem.test")
 #: The keys that one kind of problem alone reads.
 PROBLEM_KEYS = {
     "lexical": (),
@@ -94,12 +95,12 @@ def load_settings(path: Path, overrides: Sequence[str] = ()) -> Settings:
 
 
 def override_settings(settings: Settings, overrides: Sequence[str]) -> Settings:
-    """The defaults that came with a kind of corrector, or with logs, change with these."""
+    """A default that depends on the kind of corrector, on logs or on the checker follows it."""
     return _overridden(settings, overrides, KIND_KEYS)
 
 
 def fork_settings(settings: Settings, overrides: Sequence[str]) -> Settings:
-    """A new run splits and scores its rows anew, so those defaults change too."""
+    """A new run splits its rows anew, so those defaults change too."""
     return _overridden(settings, overrides, DECIDING_KEYS)
 
 

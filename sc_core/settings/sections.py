@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
+    ValidationError,
     model_validator,
 )
 
@@ -155,6 +156,12 @@ class ProblemSettings(Section):
     """Further files that the value reads, so that a change in them is noticed."""
     options: dict[str, Any] = {}
     """Free settings for your own class."""
+
+    @property
+    def full_marks(self) -> float:
+        """The value of a text to which every term of the checker gives 1."""
+        weights = [max(part.weight, 0) for part in self.values] or [1.0]
+        return round(sum(weights), 12)  # Or 0.7 + 0.2 + 0.1 would miss 1.
 
 
 class GeneratorSettings(Section):
@@ -487,6 +494,16 @@ class ComputeSettings(Section):
     """Where to send figures, promotions and settings. Its own environment variables do the rest."""
 
 
+def _target_of_own_checker(given: dict[str, Any]) -> float | None:
+    """A user's function is taken to give 1 at best. Ready-made checkers know their own range."""
+    try:
+        problem = ProblemSettings.model_validate(given)
+    except ValidationError:
+        return None  # Checking the whole settings will say what is wrong.
+    names = [problem.value or "", *(part.use for part in problem.values)]
+    return problem.full_marks if any(":" in name for name in names) else None
+
+
 class Settings(Section):
     problem: ProblemSettings
     generator: GeneratorSettings = GeneratorSettings()
@@ -528,8 +545,7 @@ class Settings(Section):
             default("inference", guards=True)
             if problem:
                 default("problem", test_share=0.0 if problem.get("test") else 0.1)
-            if ":" in str(problem.get("value")):
-                default("problem", target=1.0)
+                default("problem", target=_target_of_own_checker(problem))
         if filled.get("corrector", {}).get("kind") == "patch":
             for name, keys in PATCH_DEFAULTS.items():
                 default(name, **keys)

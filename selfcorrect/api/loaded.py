@@ -96,8 +96,8 @@ class LoadedCorrector:
                 "or inference.use_value is false. Use a trained run, or another value."
             )
         if self.problem.target is None:  # Or every draft would be paid for twice.
-            self.problem.target = 1.0
-            self.settings = settings.replace("problem", target=1.0)
+            self.problem.target = settings.problem.full_marks
+            self.settings = settings.replace("problem", target=self.problem.target)
 
     def _open_run(self, folder: Path, overrides: Sequence[str], config: Path | None) -> None:
         from selfcorrect.api.edited_value import warn_of_edited_value

@@ -108,3 +108,14 @@ def test_the_gateway_serves_a_checker_alone_and_says_the_same(tmp_path):
     with gateway(tmp_path / "checks.py:score") as client:
         served = client.post("/v1/correct", json=row).json()
     assert served == selfcorrect.load("checks.py:score").correct(**row).as_row()
+
+
+SUM = [{"use": "sql"}, {"use": "checks.py:score", "weight": 2}]
+
+
+def test_a_sum_passes_only_at_its_full_marks():
+    loaded = selfcorrect.load("checks.py:score", {"problem.value": None, "problem.values": SUM})
+    schema = "CREATE TABLE t (a INTEGER)"
+    good = loaded.correct("Ask", "SELECT a FROM t", schema=schema)
+    bad = loaded.correct("Ask", "SELECT nope FROM t", schema=schema)
+    assert (good.value, good.passed, bad.value, bad.passed) == (3, True, 2, False)

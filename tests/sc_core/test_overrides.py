@@ -44,3 +44,12 @@ def test_an_arm_gets_its_kinds_defaults_and_another_test_file_changes_no_split(m
 def test_a_bad_kind_is_named(make_settings):
     with pytest.raises(SelfcorrectError, match=r"corrector\.kind: .* not 5"):
         fork_settings(make_settings(LOGS), ["corrector.kind=5"])
+
+
+def test_the_target_of_logs_is_the_full_marks_of_the_checker_in_use(make_settings):
+    terms = [{"use": "sql"}, {"use": "a.py:f", "weight": 2}, {"use": "a.py:g", "weight": -1}]
+    change = {"problem.value": None, "problem.values": terms}
+    assert make_settings(LOGS | change).problem.target == 3
+    assert override_settings(make_settings(LOGS), as_overrides(change)).problem.target == 3
+    chosen = make_settings(LOGS | {"problem.target": 0.5})
+    assert override_settings(chosen, as_overrides(change)).problem.target == 0.5
