@@ -57,12 +57,14 @@ def write_pool(folder: Path, prompts: int, hypotheses: int) -> None:
 
 
 def draw(folder: Path, pairs: int) -> None:
+    from sc_core.pairs.sources import Siblings
     from sc_storage.pool.database import connect
-    from sc_storage.pool.sampling import draw_pairs
+    from sc_storage.pool.sampling import Sampler
 
     began, loop = time.perf_counter(), LoopSettings(steps=pairs, batch_size=1, keep_share=0.0)
     with connect(ComputeSettings().sql_memory) as database:
-        sample = draw_pairs(database, [[file] for file in sorted(folder.iterdir())], loop, 1, 1.0)
+        shards = [[file] for file in sorted(folder.iterdir())]
+        sample = Sampler(database, shards, loop, 1, 1.0).draw([Siblings()])
     subset = sum(pair.subset for pair in sample.pairs)
     print(
         json.dumps(

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sc_core.base.digests import digest
 from sc_core.data.records import Completion, Row
+from sc_core.pairs.sources import exploration
 from sc_core.repair.candidates import Costs, Trajectory
 from sc_core.repair.drafts import judged, scored_draft
 from sc_core.repair.loop import repair, take_step
@@ -20,8 +21,6 @@ from sc_tasks.runtime.execution import Execution
 from sc_tasks.runtime.stage import Input, Job, Stats, Work, paths, stage_task
 from sc_tasks.score import Pool
 
-GOOD_SHARE = 0.1
-
 
 def explore(
     execution: Execution, iteration: int, prompts: Prompts, pool: Pool, checkpoint: Input
@@ -29,15 +28,16 @@ def explore(
     """The corrections, by shard."""
     loop, files = execution.settings.loop, prompts.pooled
     shards = list(range(len(files)))
-    if loop.logs:  # A large log has more shards than drafts to try. Its new rows come first.
+    way = exploration(execution.settings)
+    if way == "repairs":  # A large log has more shards than drafts to try. Its new rows come first.
         shards.sort(key=lambda n: (files[n].unit.iteration != iteration, digest(iteration, n)))
         shards = sorted(shards[: loop.repairs])
 
     def job(shard: int) -> Job:
         name, file = f"explore-{iteration:03d}-{shard:05d}", files[shard]
-        if loop.logs:
-            return explore_logs.job(name, iteration, file, pool[shard], checkpoint, len(shards))
-        stage = explore_fresh if loop.explore == "fresh" else explore_pool
+        if way == "repairs":
+            return explore_repairs.job(name, iteration, file, pool[shard], checkpoint, len(shards))
+        stage = explore_fresh if way == "fresh" else explore_pool
         return stage.job(name, iteration, file, pool[shard], checkpoint)
 
     explored = execution.do(list(map(job, shards)), f"Iteration {iteration}, exploring")
@@ -47,8 +47,6 @@ def explore(
 @stage_task("explore", id="sc_tasks.explore:explore_pool", reads=reads.EXPLORE, spread=True)
 def explore_pool(work: Work, prompts: Input, pool: list[Input], checkpoint: Input) -> Stats:
     parents = _choose(work, pool, "explore", drafts=work.settings.loop.explore_drafts)
-    if most := _good_ones(work, parents):
-        parents += _choose(work, pool, "explore_good", most=most)
     rows, costs = read_prompts([prompts.path]), Costs(float)
     write_hypotheses(work.out, "candidates", _corrections(work, checkpoint, rows, parents, costs))
     return dict(costs)
@@ -66,21 +64,21 @@ def explore_fresh(work: Work, prompts: Input, pool: list[Input], checkpoint: Inp
         if attempt.score.value is not None
     ]
     parents = [draft for draft in scored if not draft.score.reaches(problem.target)]
-    good = [draft for draft in scored if draft.score.reaches(problem.target)]
-    parents += good[: _good_ones(work, parents)]
     corrections = _corrections(work, checkpoint, rows, parents, costs)
     write_hypotheses(work.out, "candidates", drafts + corrections)
     return dict(costs)
 
 
-@stage_task("explore", id="sc_tasks.explore:explore_logs", reads=reads.EXPLORE_LOGS, spread=True)
-def explore_logs(
+@stage_task(
+    "explore", id="sc_tasks.explore:explore_repairs", reads=reads.EXPLORE_REPAIRS, spread=True
+)
+def explore_repairs(
     work: Work, prompts: Input, pool: list[Input], checkpoint: Input, shards: int
 ) -> Stats:
     """Failing drafts, corrected as at inference. Only what the guards allow joins the pool."""
     problem, rows = loaded.problem(work), read_prompts([prompts.path])
     parents = _choose(
-        work, pool, "explore_logs", most=math.ceil(work.settings.loop.repairs / shards)
+        work, pool, "explore_repairs", most=math.ceil(work.settings.loop.repairs / shards)
     )
     live = _trajectories(rows, parents)
     rounds = []
@@ -95,11 +93,6 @@ def explore_logs(
     write_hypotheses(work.out, "candidates", repairs)
     calls = sum(costs["corrector_calls"] for costs in rounds)
     return {"corrector_calls": calls, "tried": len(live), "repaired": len(repairs)}
-
-
-def _good_ones(work: Work, failing: list[Hypothesis]) -> int:
-    """How many good drafts to try too, so that breaking one can be learned from."""
-    return math.ceil(GOOD_SHARE * len(failing)) if work.settings.loop.preference else 0
 
 
 def _choose(work: Work, pool: list[Input], query: str, **limit: int) -> list[Hypothesis]:

@@ -1,11 +1,12 @@
 """What an iteration does first: it catches up with a changed value, and with new rows."""
 
+from sc_core.pairs.sources import text_makers
 from sc_tasks.initialize import Prompts, sample_drafts
 from sc_tasks.intake import take_in
-from sc_tasks.logs import spoil_again
 from sc_tasks.rescore import rescore_pool, retry_failures
 from sc_tasks.runtime.execution import Execution
 from sc_tasks.score import Pool, score_new_shards
+from sc_tasks.sources import add_later_texts
 from sc_tasks.warn import warn_of_pool
 
 
@@ -28,8 +29,8 @@ def grow(
 
     if is_revalued:
         warn_of_pool(execution, iteration, prompts, pool)
-    # Another value finds other faults, so every draft is spoiled anew.
+    # Another value finds other faults, so every draft is corrupted anew.
     first = 0 if is_revalued else held
-    if execution.settings.loop.logs and first < len(pool):
-        pool = spoil_again(execution, iteration, prompts, pool, first)
+    if text_makers(execution.settings) and first < len(pool):
+        pool = add_later_texts(execution, iteration, prompts, pool, first)
     return prompts, pool

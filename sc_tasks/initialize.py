@@ -19,7 +19,7 @@ from sc_core.problems.splits import (
 )
 from sc_core.repair.candidates import Costs, tally
 from sc_core.repair.drafts import was_cut_off
-from sc_core.settings.sections import LoopSettings
+from sc_core.settings.sections import Settings
 from sc_storage.pool.records import Hypothesis, write_hypotheses
 from sc_storage.pool.tables import prompt_record, read_prompts, write_table
 from sc_tasks.runtime import loaded, reads
@@ -69,7 +69,7 @@ def store_prompts(execution: Execution) -> Prompts:
         manifest.batches = {"prompts": {split: asdict(batch) for split, batch in first.items()}}
     batches = batches_of(execution, "prompts")
     # Logs are split by how their drafts fail, which takes the value.
-    stage = replace(split_rows, reads=reads.SPLIT_LOGS) if settings.loop.logs else split_rows
+    stage = replace(split_rows, reads=reads.SPLIT_LOGS) if settings.splits_by_fault else split_rows
     share = generator.finetune_share if generator.finetune_steps else 0
     in_pool = bool(generator.finetune_steps) and generator.finetune_in_pool
     pinned = {"problem.validation": settings.problem.validation} | {
@@ -157,7 +157,7 @@ def split_test_rows(work: Work, prompts: list[Input]) -> Stats:
 
 
 def write_shards(work: Work, split: str, named: list[tuple[Row, str]], name: str = "") -> None:
-    for shard, span in enumerate(_shards([row for row, _ in named], work.settings.loop)):
+    for shard, span in enumerate(_shards([row for row, _ in named], work.settings)):
         records = (prompt_record(row, split, unique) for row, unique in named[span])
         write_table(work.out, "prompts", records, f"{name or split}-{shard:05d}")
 
@@ -166,13 +166,13 @@ def _named(rows: list[Row]) -> list[tuple[Row, str]]:
     return list(zip(rows, unique_names(rows), strict=True))
 
 
-def _shards(rows: list[Row], loop: LoopSettings) -> Iterator[slice]:
+def _shards(rows: list[Row], settings: Settings) -> Iterator[slice]:
     """Logged answers to one prompt lend each other repairs only within a shard, so one may run on
     to twice its size to keep them together."""
-    first = 0
+    loop, first = settings.loop, 0
     while first < len(rows):
         end, limit = first + loop.shard_size, min(first + 2 * loop.shard_size, len(rows))
-        while loop.logs and end < limit and rows[end].prompt == rows[end - 1].prompt:
+        while settings.splits_by_fault and end < limit and rows[end].prompt == rows[end - 1].prompt:
             end += 1
         yield slice(first, end)
         first = end

@@ -60,7 +60,7 @@ def start_over_if_due(execution: Execution) -> None:
     manifest = execution.manifest
     if execution.is_open(1) and "prompts" in manifest.units:
         news = [found for _, found in find_new_rows(execution).values()]
-        if any(found.rewritten or execution.settings.loop.logs for found in news):
+        if any(found.rewritten or execution.settings.splits_by_fault for found in news):
             log.info("The rows have changed, and nothing is learned yet. Reading them again.")
             execution.run.forget(*manifest.units.values())
             manifest.batches.clear()

@@ -9,18 +9,20 @@ from functools import lru_cache
 import polars as pl
 
 from sc_core.base.errors import SelfcorrectError
+from sc_core.base.grouping import grouped
 from sc_core.data.records import Completion, Row
+from sc_core.pairs.base import Draft
+from sc_core.pairs.near_texts import near_texts
+from sc_core.pairs.trims import trimmed_texts
 from sc_core.problems import Problem
 from sc_core.problems.splits import NO_EXAMPLE, NO_REFERENCE, outside_examples
 from sc_core.repair.drafts import judged
 from sc_storage.pool.records import Hypothesis, read_hypotheses, write_hypotheses
 from sc_storage.pool.tables import read_prompts, write_table
 from sc_tasks.initialize import Prompts
-from sc_tasks.near_texts import cut_best, worse_cuts
 from sc_tasks.runtime import loaded, reads
 from sc_tasks.runtime.execution import Execution
 from sc_tasks.runtime.stage import Input, Stage, Stats, Work, paths, stage_task
-from sc_tasks.trims import Trimmer
 
 #: For each prompt shard, its hypothesis files so far. A prompt's hypotheses never span shards.
 Pool = list[list[Input]]
@@ -90,7 +92,7 @@ class ShardScorer:
         self.known = {known for frame in earlier for known in frame["hypothesis_id"]}
         self.repeats: Counter[tuple[str, str, str]] = Counter()
 
-    def score_new(self, candidates: Iterable[Hypothesis]) -> list[Hypothesis]:
+    def without_repeats(self, candidates: Iterable[Hypothesis]) -> list[Hypothesis]:
         new = []
         for candidate in candidates:
             if candidate.id in self.known:
@@ -98,6 +100,10 @@ class ShardScorer:
             else:
                 self.known.add(candidate.id)
                 new.append(candidate)
+        return new
+
+    def score_new(self, candidates: Iterable[Hypothesis]) -> list[Hypothesis]:
+        new = self.without_repeats(candidates)
         attempts = judged(
             loaded.problem(self.work),
             [self.rows[each.prompt_id] for each in new],
@@ -135,19 +141,33 @@ def score_first_shard(work: Work, prompts: Input, pool: list[Input], candidates:
     references = work.settings.loop.references or problem.supervised
     given = list(_given_texts(scorer.rows, references, examples))
     hypotheses = scorer.score_new(read_hypotheses([candidates.path]) + given)
-    cuts = scorer.score_new(cut_best(work, scorer.rows, hypotheses))
-    trimmer = Trimmer(problem, scorer.rows, scorer.score_new)
-    near = worse_cuts(hypotheses, cuts) + trimmer.best(hypotheses, work.seed)
-    useless = {each.id for each in cuts + trimmer.tried} - {each.id for each in near}
-    scorer.repeats = Counter({key: n for key, n in scorer.repeats.items() if key[0] not in useless})
+    dropped = Counter[str]()
+    near = scorer.without_repeats(_edited_texts(work, scorer.rows, hypotheses, dropped))
     sources = Counter(each.source for each in given)
     return scorer.write(hypotheses + near) | {
-        "dropped_cuts_no_worse": sum(cut.id in useless for cut in cuts),
-        **trimmer.dropped,
+        **dropped,
         "references": sources["reference"],
         "examples_used": sources["example"],
         "examples_listed": sum(map(len, examples.values())),
     }
+
+
+def _edited_texts(
+    work: Work, rows: dict[str, Row], hypotheses: list[Hypothesis], dropped: Counter[str]
+) -> Iterator[Hypothesis]:
+    """The near texts and the trims that the settings ask for."""
+    problem = loaded.problem(work)
+    parents = {
+        Draft(rows[each.prompt_id], each.text, each.score): each
+        for each in hypotheses
+        if each.score.value is not None
+    }
+    by_prompt = grouped((each.prompt_id, draft) for draft, each in parents.items())
+    worse = near_texts(problem, by_prompt.values(), work.seed(), dropped)
+    better = trimmed_texts(problem, list(parents), work.seed(), dropped)
+    for made in worse + better:
+        child = parents[made.parent].child(made.text, made.source)
+        yield replace(child, score=made.score, iteration=work.iteration)
 
 
 @lru_cache(maxsize=1)

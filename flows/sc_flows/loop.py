@@ -10,6 +10,7 @@ from prefect import flow
 from pydantic import Field
 
 from sc_core.base.errors import SelfcorrectError
+from sc_core.pairs.sources import text_makers
 from sc_tasks.cross_fit import learn_folds, needs_cross_fitting
 from sc_tasks.evaluate.figures import Figures, quick_figures
 from sc_tasks.evaluate.policies import store_policy
@@ -20,7 +21,6 @@ from sc_tasks.grow import grow
 from sc_tasks.initialize import sample_drafts, store_prompts
 from sc_tasks.intake import start_over_if_due, tell_of_waiting_rows
 from sc_tasks.learn import learn, prepare_corrector
-from sc_tasks.logs import spoil_and_repair, survey_logs
 from sc_tasks.pair import sample_pairs
 from sc_tasks.promote import promote
 from sc_tasks.record import close_iteration, close_training, stored_figures
@@ -28,6 +28,7 @@ from sc_tasks.runtime.execution import Execution
 from sc_tasks.runtime.opening import absolute, open_for_training, training_settings
 from sc_tasks.runtime.stage import Input
 from sc_tasks.score import add_to_pool, start_pool
+from sc_tasks.sources import add_texts, survey_logs
 from sc_tasks.warn import warn_of_pool, warn_of_validation
 
 
@@ -41,9 +42,9 @@ def run_loop(execution: Execution, iterations: int) -> list[Figures]:
     pool = start_pool(execution, prompts, sample_drafts(execution, prompts))
     warn_of_pool(execution, 1, prompts, pool)
     checkpoint = validation = survey = None
-    if settings.loop.logs:
+    if text_makers(settings):
         survey = survey_logs(execution, prompts, pool)
-        pool = spoil_and_repair(execution, prompts, pool, survey)
+        pool = add_texts(execution, prompts, pool, survey)
 
     folds: list[Input] = []
     cross_fits = needs_cross_fitting(execution)

@@ -122,8 +122,8 @@ class Example:
     worse: str
     feedback: str | None
     better: str
-    #: A try of the corrector's own on `worse` that was not as good as `better`.
-    rejected: str | None = None
+    #: The source of pairs that it came from, such as "retries" or "corruptions", if that is known.
+    source: str | None = None
 
 
 @dataclass(frozen=True)

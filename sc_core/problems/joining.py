@@ -49,7 +49,7 @@ class Joining:
         rows = self._read(batches.get("train"), self.pooled, training=True)
         apart = self.test | {_asks(row, self.problem) for row in validation}
         rows = self._apart(rows, self.held_out, apart)
-        if self.settings.loop.logs:  # The answers to one prompt lend each other repairs.
+        if self.settings.splits_by_fault:  # The answers to one prompt lend each other repairs.
             rows.sort(key=lambda row: _asks(row, self.problem))
         placed = [*(("validation", row) for row in validation), *self._placed(rows)]
         return {split: self._named(split, each) for split, each in grouped(placed).items()}
@@ -114,7 +114,7 @@ class Joining:
         # The held-out splits grow ever more slowly, as each iteration runs on all of validation.
         most = MOST_HELD_OUT / max(self.pooled["group"].n_unique() + len({*groups} - {*known}), 1)
         validation = min(section.validation_share, most) * (not section.validation)
-        test = min(section.test_share, most) * self.settings.loop.logs
+        test = min(section.test_share, most)
         for group, row in zip(groups, rows, strict=True):
             lot = int(digest("joining", group)[:8], 16) / 16**8
             drawn = "validation" if lot < validation else "test" if 1 - lot <= test else "train"

@@ -32,8 +32,8 @@ def row_checks(problem: Problem, training: bool) -> list[Check]:
     settings = problem.settings
 
     def check(row: Row) -> None:
-        if settings.loop.logs:
-            retries(row)
+        if settings.has_production_drafts:
+            retries(row)  # It raises if they are not texts.
         if row.draft is None and generator_kind(settings) is None:
             raise ValueError("has no `draft`, and no generator is set. Set generator.model")
 
@@ -82,7 +82,7 @@ def training_splits(
     batches = batches or first_batches(problem.settings)
     splits = {split: _first_rows(batch, problem, counts) for split, batch in batches.items()}
     rows = splits["train"]
-    if problem.settings.loop.logs:
+    if problem.settings.splits_by_fault:
         shares = {
             "validation": section.validation_share * (not section.validation),
             "test": section.test_share,

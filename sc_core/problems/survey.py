@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sc_core.base.digests import digest
 from sc_core.base.errors import SelfcorrectError
@@ -41,6 +42,14 @@ class Survey:
         passing = sum(score.reaches(target) for _, score in scored)
         unscored = len(scored) - passing - len(failures)
         return cls(passing, len(failures), unscored, kinds, dict(counts.most_common()))
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"kinds": sorted(self.kinds.common)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Survey":
+        fields: dict[str, Any] = stored | {"kinds": FaultKinds(frozenset(stored["kinds"]))}
+        return cls(**fields)
 
 
 def fails(score: Score, target: float | None) -> bool:

@@ -33,7 +33,7 @@ LATER = (
     *("problem.test_share", "problem.group_by", "evaluation.right", "evaluation.judge"),
     *("loop.logs", "loop.spoiled", "loop.repairs"),
     *GUARD_KEYS,
-    *("loop.verdicts", "inference.policy", "inference.candidates", "loop.preference"),
+    *("loop.verdicts", "inference.policy", "inference.candidates"),
 )
 #: The option by which each ready-made value names a file.
 FILE_OPTIONS = {"json_schema": "schema", "banned_words": "file"}

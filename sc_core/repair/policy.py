@@ -33,7 +33,8 @@ class Policy:
     @property
     def is_strict(self) -> bool:
         """Whether a repair may bring no number or name of its own, nor end a cut-off text."""
-        return self.from_logs or self.settings.loop.logs or self.settings.inference.guards
+        settings = self.settings
+        return self.from_logs or settings.corrupts_drafts or settings.inference.guards
 
     def falls_short(self, score: Score) -> bool:
         """A text that the value could not read may well be right, so nothing replaces it."""
@@ -50,7 +51,7 @@ def is_from_logs(settings: Settings, sampled: bool | None) -> bool:
     if sampled is None:
         sampled = generator_kind(settings) is not None
     # Rewriting learns from references, and has no drafts that fail.
-    return settings.loop.logs or not (sampled or settings.problem.kind == "rewrite")
+    return settings.has_production_drafts or not (sampled or settings.problem.kind == "rewrite")
 
 
 def can_ask_again(settings: Settings) -> bool:

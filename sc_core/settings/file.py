@@ -30,10 +30,7 @@ MODEL_KEYS = ("generator.model", "corrector.model", "problem.classifier", "evalu
 EDIT_KEYS = tuple(
     f"inference.{key}" for key in ("keep_bias", "edit_threshold", "passes", "placeholder_penalty")
 )
-REWRITING_KEYS = (
-    *(f"corrector.{key}" for key in ("lora_rank", "copy_weight", "max_lossy_share")),
-    "loop.preference",
-)
+REWRITING_KEYS = ("corrector.lora_rank", "corrector.copy_weight", "corrector.max_lossy_share")
 GUARD_KEYS = tuple(
     f"inference.{key}"
     for key in (
@@ -289,12 +286,6 @@ def _conflicts(settings: Settings) -> list[str]:
         },
         'loop.recent: the latest texts hold no drafts unless loop.explore = "fresh". Set that.': (
             settings.loop.recent and settings.loop.explore != "fresh"
-        ),
-        'loop.preference: with loop.explore = "none" the corrector has no tries to learn from.': (
-            settings.loop.preference and settings.loop.explore == "none"
-        ),
-        "loop.preference: on logs, failed tries are not kept. Remove it.": (
-            settings.loop.preference and settings.loop.logs
         ),
         "compute.cache: this must be a folder on a disk. For S3, set compute.mirror.": (
             is_url(settings.compute.cache or "")

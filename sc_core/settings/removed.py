@@ -21,7 +21,9 @@ class Removal:
 
 
 #: By `section.key`.
-REMOVED: dict[str, Removal] = {}
+REMOVED: dict[str, Removal] = {
+    "loop.preference": Removal(0.0, "It gained nothing over imitating the better text."),
+}
 
 
 def why_removed(key: str) -> str:

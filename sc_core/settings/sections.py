@@ -288,10 +288,10 @@ class CorrectorSettings(Section):
 
 class LoopSettings(Section):
     logs: bool = False
-    """Make pairs by spoiling drafts that pass and repairing those that fail. Default: on for
+    """Make pairs by corrupting drafts that pass and repairing those that fail. Default: on for
     `patch`, and where there is no generator and no other source of pairs."""
     spoiled: Count = 30000
-    """For logs: how many spoiled texts to keep, at most. Up to six times as many are scored."""
+    """For logs: how many corrupted texts to keep, at most. Up to six times as many are scored."""
     repairs: Natural = 100
     """For logs: how many failing drafts the corrector tries to repair in each later iteration."""
     iterations: Count = 3
@@ -331,9 +331,6 @@ class LoopSettings(Section):
     """Pair only the texts of the latest so many iterations. It needs `explore = "fresh"`."""
     keep_share: Share = 0.1
     """Share of pairs that teach the corrector to leave a good text alone."""
-    preference: Amount = 0.0
-    """For `seq2seq` and `causal`: the weight of learning from the corrector's own failed tries,
-    beside imitating the better text."""
     near_pairs: Natural = 0
     """Worse texts to make per prompt, from a good one: a span cut out, or in a program a slip."""
     trims: Natural = 0
@@ -550,6 +547,24 @@ class Settings(Section):
             for name, keys in PATCH_DEFAULTS.items():
                 default(name, **keys)
         return filled
+
+    @property
+    def splits_by_fault(self) -> bool:
+        """Whether the rows are split so that each kind of fault is on every side.
+
+        That takes the value, and keeps the answers to one prompt side by side.
+        """
+        return self.loop.logs
+
+    @property
+    def corrupts_drafts(self) -> bool:
+        """Whether a pair's worse text may have been made with the words of other rows."""
+        return self.loop.logs
+
+    @property
+    def has_production_drafts(self) -> bool:
+        """Whether the drafts are a deployed model's answers, which are otherwise retried."""
+        return self.loop.logs
 
     def path(self, name: str) -> Path:
         """Where to read a file, folder or glob. For an address, that is a fresh local copy."""

@@ -91,7 +91,11 @@ def _kinds(settings: Settings) -> list[PolicyStep]:
 def _candidates(settings: Settings) -> list[Policy]:
     return list(
         dict.fromkeys(
-            [(), *candidates(_kinds(settings)), tuple(named_steps(settings, settings.loop.logs))]
+            [
+                (),
+                *candidates(_kinds(settings)),
+                tuple(named_steps(settings, settings.has_production_drafts)),
+            ]
         )
     )
 
@@ -119,7 +123,7 @@ def _choose(
     given = (
         None
         if is_free and settings.inference.policy is None
-        else tuple(named_steps(settings, settings.loop.logs))
+        else tuple(named_steps(settings, settings.has_production_drafts))
     )
     cost = settings.cost.model_dump()
     job = choose_policy.job(name, iteration, trials, timing, given, cost, temperature)

@@ -153,7 +153,9 @@ def _repairs(
     work: Work, outcomes: list[Outcome], problem: Problem, costs: Spending
 ) -> Figures | None:
     settings, reasons = work.settings, Counter[str]()
-    if not (settings.loop.logs or settings.inference.guards or settings.evaluation.right):
+    if not (
+        settings.has_production_drafts or settings.inference.guards or settings.evaluation.right
+    ):
         return None
     for spent in (each for shard in costs[System.CORRECTOR] for each in shard):
         for name, count in spent.items():

@@ -56,7 +56,7 @@ def _replan(run: Run, fingerprint: Fingerprint, changed: list[str]) -> None:
     manifest, following = run.manifest, run.manifest.finished + 1
     # What the unfinished iteration did under the old settings stays in the cache, if it still fits.
     # The first logs are split by their values, so there nothing is kept.
-    kept = INTAKE if manifest.finished or not fingerprint.settings.loop.logs else ()
+    kept = INTAKE if manifest.finished or not fingerprint.settings.splits_by_fault else ()
     run.forget(*(manifest.units[name] for name in manifest.pending if not name.startswith(kept)))
     if manifest.plans[-1].since < following:
         manifest.plans[-1].reads = dict(manifest.reads)

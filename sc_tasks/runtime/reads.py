@@ -40,22 +40,23 @@ SCORE_FIRST = (*VALUE, *_of("loop", "references", "examples", "near_pairs", "tri
 _GUARDS = _of("inference", "max_dropped", "max_added", "guards", "fluency_model")
 SCORE_TRIMS = (*SCORE_FIRST, *_GUARDS, "inference.max_surprise")
 SURVEY = (*VALUE, *_GUARDS, "corrector.kind", "corrector.model")
-SPOIL = (*VALUE, *_GUARDS, "loop.spoiled", "loop.seed")
+MAKE_TEXTS = (*VALUE, *_GUARDS, "loop.spoiled", "loop.seed")
 
 # Explore, pair and learn
 EXPLORE = (
-    *(*VALUE, *CORRECTOR, "loop.explore*", "loop.preference"),
+    *(*VALUE, *CORRECTOR, "loop.explore*"),
     *("inference.top_k", "inference.top_p", *EDIT_KEYS),
 )
 EXPLORE_FRESH = (*EXPLORE, *GENERATOR)
-EXPLORE_LOGS = (*VALUE, *CORRECTOR, "loop.repairs", "inference.*")
+EXPLORE_REPAIRS = (*VALUE, *CORRECTOR, "loop.repairs", "inference.*")
 PAIR = (
     *VALUE,
     *_of("loop", "feedback", "logs", "steps", "batch_size", "alpha", "beta", "seed", "pairing"),
     *_of("loop", "recent", "keep_share", "max_siblings", "improve_good"),
+    *_GUARDS,
+    "inference.max_surprise",
 )
-PAIR_TRIES = (*PAIR, *_GUARDS, "inference.max_surprise", "loop.preference")
-LEARN = (*CORRECTOR, "loop.steps", "loop.batch_size", "loop.preference")
+LEARN = (*CORRECTOR, "loop.steps", "loop.batch_size")
 LEARN_FOLD = (*LEARN, *ROWS, "problem.group_by")
 
 # Evaluate

@@ -93,7 +93,7 @@ def model_card(run: Path, manifest: Manifest, loaded: LoadedCorrector) -> str:
         or _public(settings.problem.kind),
         iteration=figures["iteration"],
         scope=results.scope(figures),
-        rows="drafts" if settings.loop.logs else "prompts",
+        rows="drafts" if settings.has_production_drafts else "prompts",
         rounds=settings.inference.rounds,
         tables="\n\n".join(_markdown(*table) for table in results.tables(figures)),
         verdicts="\n".join(re.sub("^ *", r"\g<0>- ", line) for line in notes),

@@ -1,4 +1,4 @@
-"""Learning from the corrector's failed tries, and from those that read best, through the flows."""
+"""Learning from the corrector's tries that read best, through the flows."""
 
 import polars as pl
 import pytest
@@ -6,7 +6,7 @@ import pytest
 CLUMSY = '''
 
 class Clumsy(Adder):
-    """Its samples add a word, add it with open brackets, or spoil the text."""
+    """Its samples add a word, add it with open brackets, or ruin the text."""
 
     def correct(self, requests, decoding):
         made = super().correct(requests, decoding)
@@ -32,22 +32,11 @@ def last_examples(project):
     return pl.read_parquet(max(project.run.rglob("pair-002*/examples.parquet")))
 
 
-def test_a_pair_gets_a_failed_try_and_a_good_text_the_try_that_broke_it(clumsy):
-    clumsy.train("loop.preference=1")
-    pairs = last_examples(clumsy).drop_nulls("rejected")
-    kept, mended = (pairs.filter((pl.col("worse") == pl.col("better")) == n) for n in (True, False))
-    assert len(kept) and (kept["rejected"] != kept["better"]).all()
-    assert "no" in mended["rejected"] and "no" not in mended["better"]
-    # Of two tries that mend alike, the one that changes more is rejected.
-    assert mended["rejected"].str.ends_with("(").any()
-
-
 def test_the_guards_keep_garbled_tries_out_of_the_pairs(clumsy):
     clumsy.configure({"inference.fluency_model": ""})
     said = clumsy.train("inference.guards=true").err
     garbled = "SELECT count(*) AS n FROM hypotheses WHERE text LIKE '%(' AND value > 0.5"
     pairs = last_examples(clumsy)
     assert clumsy.sql(garbled)[0]["n"] and "dropped by guard garbles" in said
-    mended = pairs.filter(pl.col("worse") != pl.col("better"))
-    assert len(pairs) == 80 and not mended["better"].str.ends_with("(").any()
-    assert "rejected" not in pairs
+    fixed = pairs.filter(pl.col("worse") != pl.col("better"))
+    assert len(pairs) == 80 and not fixed["better"].str.ends_with("(").any()

@@ -2,13 +2,16 @@ import math
 import random
 from collections import Counter
 
+import polars as pl
 import pytest
 
 from sc_core.base.errors import SelfcorrectError
-from sc_core.data.records import Score
-from sc_core.settings.sections import LoopSettings
+from sc_core.data.records import Example, Score
+from sc_core.pairs.sources import choose_sources
+from sc_core.settings.sections import Settings
 from sc_storage.pool.database import connect
-from sc_storage.pool.sampling import draw_pairs
+from sc_storage.pool.records import read_examples
+from sc_storage.pool.sampling import Sampler
 from sc_storage.pool.tables import write_table
 
 HAND = [
@@ -39,7 +42,8 @@ def draw(tmp_path):
             [folder / write_table(folder, "hypotheses", records, name)]
             for name, records in shards.items()
         ]
-        settings = LoopSettings(**{"steps": draws, "batch_size": 1, "keep_share": 0.0, **loop})
+        loop = {"steps": draws, "batch_size": 1, "keep_share": 0.0, **loop}
+        settings = Settings(problem={"kind": "custom"}, loop=loop)
         records = [
             {"hypothesis_id": prompt + text, "prompt_id": prompt, "text": text}
             | {"value": value, "verdict": verdict}
@@ -47,7 +51,8 @@ def draw(tmp_path):
         ]
         judged = folder / write_table(folder, "verdicts", records) if verdicts else None
         with connect("500MB", threads) as database:
-            sample = draw_pairs(database, files, settings, iteration, 1.0, judged)
+            sampler = Sampler(database, files, settings.loop, iteration, 1.0, judged)
+            sample = sampler.draw(choose_sources(settings))
         return list(map(vars, sample.pairs))
 
     return draw
@@ -168,7 +173,7 @@ def test_lineage_pairs_a_text_with_its_better_children_and_a_cut_with_its_parent
 JUDGED = [
     ("gamed", "draft", 0, "draft"),
     ("gamed", "glued on", 1, "corrector", "draft"),
-    ("gamed", "mended", 0.5, "corrector", "draft"),
+    ("gamed", "fixed", 0.5, "corrector", "draft"),
     ("fine", "fine as it is", 0, "draft"),
     ("fine", "mangled", 1, "corrector", "fine as it is"),
     ("rude", "rude", 1, "draft"),
@@ -176,6 +181,7 @@ JUDGED = [
     ("free", "bad", 0, "draft"),
     ("free", "good", 1, "corrector", "bad"),
     ("whole", "whole", 1, "draft"),
+    ("whole", "hole", 0, "spoiled", "whole"),
 ]
 VERDICTS = [
     ("gamed", "glued on", 1, "reject"),
@@ -190,8 +196,8 @@ def test_verdicts_outrank_the_value(draw, way):
     pairs = draw(JUDGED, 400, verdicts=VERDICTS, keep_share=0.2, **way)
     found = Counter((pair["worse"], pair["better"]) for pair in pairs)
     by_people = {("rude", "polite"), ("polite", "polite"), ("fine as it is", "fine as it is")}
-    by_value = {("draft", "mended"), ("bad", "good"), ("whole", "whole")}
-    assert found.keys() - {("good", "good")} == by_people | by_value
+    by_value = {("draft", "fixed"), ("bad", "good"), ("whole", "whole")}
+    assert found.keys() - {("good", "good"), ("hole", "whole")} == by_people | by_value
     assert {found[pair] for pair in by_people} == {4}
     assert [pair["draw"] for pair in pairs] == list(range(400))
 
@@ -211,6 +217,34 @@ def test_verdicts_take_at_most_a_quarter_of_the_draws_unless_nothing_else_pairs(
         draw(pool, 40, verdicts=verdicts[:1])
 
 
-def test_a_spoiled_text_that_a_new_value_likes_is_no_pair(draw):
+def test_a_corrupted_text_that_a_new_value_likes_is_no_pair(draw):
     pool = [("p", "a", 1, "draft"), ("p", "b", 0, "spoiled", "a"), ("p", "c", 1, "spoiled", "a")]
     assert {pair["worse"] for pair in draw(pool, 20, logs=True)} == {"b"}
+
+
+def test_real_pairs_get_their_share_in_every_batch_and_corruptions_the_rest(draw):
+    pool = [("good", "good", 1, "draft")]
+    pool += [("good", f"bad {n}", 0, "spoiled", "good") for n in range(200)]
+    for n in range(20):
+        pool += [(f"p{n}", "draft", 0, "draft"), (f"p{n}", "again", 1, "retry", "draft")]
+    pool += [("q", "draft", 0, "draft"), ("q", "found", 1, "search", "draft")]
+    first, second = (draw(pool, 100, iteration=n, logs=True, keep_share=0.1) for n in (1, 2))
+    # The one repair comes four times, and the twenty retries fill a quarter of the draws.
+    expected = {"corruptions": 61, "retries": 25, "repairs": 4, "passing_drafts": 10}
+    assert Counter(pair["source"] for pair in first) == expected
+    for start in range(0, 100, 10):
+        assert "retries" in [pair["source"] for pair in first[start : start + 10]]
+    corrupted = [pair["worse"] for pair in first + second if pair["source"] == "corruptions"]
+    assert len(set(corrupted)) == len(corrupted)
+
+
+def test_examples_that_were_stored_with_a_rejected_try_still_open(tmp_path):
+    stored = {
+        "prompt": ["p"],
+        "worse": ["w"],
+        "feedback": ["f"],
+        "better": ["b"],
+        "rejected": ["r"],
+    }
+    pl.DataFrame(stored).write_parquet(tmp_path / "examples.parquet")
+    assert read_examples([tmp_path / "examples.parquet"]) == [Example("p", "w", "f", "b")]

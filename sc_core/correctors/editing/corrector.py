@@ -219,7 +219,7 @@ class EditCorrector(Corrector, Generic[Labels]):
             f"Its vocabulary has only words that {SHARED_BY} or more training rows share, and no "
             "number, id, name or address of theirs."
         )
-        if not self.settings.loop.logs:
+        if not self.settings.corrupts_drafts:
             vocabulary += " In a script with no capitals, a name is kept like any other word."
         return f"{windows} {vocabulary}"
 
@@ -230,14 +230,14 @@ class EditCorrector(Corrector, Generic[Labels]):
 
     def _first_state(self, pairs: Sequence[Example]) -> dict[str, Any]:
         """All that goes into its file beside the weights."""
-        from_logs = self.settings.loop.logs
-        shared = SharedPairs(pairs, from_logs)
+        corrupted = self.settings.corrupts_drafts
+        shared = SharedPairs(pairs, corrupted)
         style = Style.learn(dict.fromkeys(pair.better for pair in pairs), shared.words)
         state: dict[str, Any] = {"shared_by": SHARED_BY, "style": asdict(style)}
         if self.settings.corrector.options.get("copy_words"):
             usual = state["usual"] = [word for word in usual_words(pairs) if word in shared.words]
             taught = [Copies(p.prompt, p.worse, p.feedback, usual).taught(p) for p in pairs]
-            shared = SharedPairs(taught, from_logs)
+            shared = SharedPairs(taught, corrupted)
         #: Only `prepare` has these, and no file does.
         self.shared_words = shared.words
         return state | {"vocabulary": self.gather(shared)}

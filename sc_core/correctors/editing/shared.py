@@ -14,12 +14,12 @@ Phrase = TypeVar("Phrase", bound=Hashable)
 
 
 class SharedPairs:
-    def __init__(self, pairs: Sequence[Example], from_logs: bool) -> None:
+    def __init__(self, pairs: Sequence[Example], corrupted: bool) -> None:
         rows = row_numbers([(pair.prompt, pair.worse, pair.better) for pair in pairs])
         numbered = list(zip(rows, pairs, strict=True))
         prompts = [(row, pair.prompt, pair.prompt) for row, pair in numbered]
         answers = [(row, pair.prompt, pair.better) for row, pair in numbered]
-        if from_logs:
+        if corrupted:
             # A worse text may have been corrupted with another row's words, which its feedback
             # may repeat. That does not make them shared.
             drafts = []
@@ -28,7 +28,7 @@ class SharedPairs:
             drafts = [(row, pair.prompt, pair.worse) for row, pair in numbered]
             feedback = [(row, pair.prompt, pair.feedback or "") for row, pair in numbered]
         # Elsewhere than on logs, it could otherwise write no Chinese or Arabic at all.
-        self.words = SharedWords(prompts, answers, drafts, feedback, keeps_uncased=not from_logs)
+        self.words = SharedWords(prompts, answers, drafts, feedback, keeps_uncased=not corrupted)
         masked = cache(lambda prompt, text: self.words.masked(prompt, text).string)
         #: Each pair's row, and the pair with a GAP for every other word.
         self.pairs = [

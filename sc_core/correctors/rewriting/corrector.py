@@ -17,7 +17,7 @@ from sc_core.models.decoding.stepper import require_cache
 from sc_core.models.loading.device import choose_placement
 from sc_core.models.loading.hub import find_model
 from sc_core.models.loading.language_model import Ids, LanguageModel
-from sc_core.models.training.language_model import Contrast, Supervised, Trainer, freeze_embeddings
+from sc_core.models.training.language_model import Supervised, Trainer, freeze_embeddings
 from sc_core.models.training.learner import WEIGHTS
 from sc_core.settings.sections import Settings
 
@@ -89,7 +89,7 @@ class RewritingCorrector(Corrector):
         else:
             counts.update(learned=1, input_cut=cut)
             weights = [1.0] * len(lead) + self._edit_weights(example.worse, target)
-            return Supervised(ids, lead + target, weights, self._contrast(example, lead, target))
+            return Supervised(ids, lead + target, weights)
         return None
 
     def prepare(self, examples: Sequence[Example]) -> None:
@@ -192,19 +192,6 @@ class RewritingCorrector(Corrector):
         # peft edits the network in place, so the wrapper is needed only to merge.
         self._adapters = get_peft_model(network, config)
         network.eval()
-
-    def _contrast(self, example: Example, lead: Ids, target: Ids) -> Contrast | None:
-        if example.rejected is None:
-            return None
-        rejected = self.encode_target(example.rejected)[: self.longest - len(lead)]
-        credited, blamed = set[int](), set[int]()
-        for kind, a, b, c, d in Levenshtein.opcodes(target, rejected):
-            if kind != "equal":  # Where one text has nothing, its next token is the decision.
-                credited.update(range(a, min(max(b, a + 1), len(target))))
-                blamed.update(range(c, min(max(d, c + 1), len(rejected))))
-        ours, theirs = ([len(lead) + n for n in sorted(each)] for each in (credited, blamed))
-        weight = self.settings.loop.preference
-        return Contrast(lead + rejected, ours, theirs, weight) if ours and theirs else None
 
     def _edit_weights(self, worse: str, target: Ids) -> list[float]:
         weights = [1.0] * len(target)

@@ -1,4 +1,4 @@
-"""Steps on a language model: cross-entropy, and a preference where a pair has a rejected text."""
+"""Steps on a language model: weighted cross-entropy."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,28 +11,16 @@ from sc_core.models.training.learner import Learner
 
 
 @dataclass(frozen=True)
-class Contrast:
-    """Another target for the same input, which is to be less likely."""
-
-    rejected: Ids
-    #: The places at which the two differ: in the right target, and in the rejected one.
-    credited: list[int]
-    blamed: list[int]
-    weight: float
-
-
-@dataclass(frozen=True)
 class Supervised:
     """A model input, the target that should follow, and each target token's weight."""
 
     input: Ids
     target: Ids
     weights: list[float]
-    contrast: Contrast | None = None
 
     @property
     def size(self) -> int:
-        return (len(self.input) + len(self.target)) * (2 if self.contrast else 1)
+        return len(self.input) + len(self.target)
 
 
 def freeze_embeddings(model: LanguageModel) -> None:
@@ -66,15 +54,10 @@ class Trainer(Learner):
     def _summed_losses(self, batch: Sequence[Supervised], budget: int) -> Iterator[torch.Tensor]:
         for part in batches_by_length([row.size for row in batch], budget):
             rows = [batch[index] for index in part]
-            contrasts = {n: row.contrast for n, row in enumerate(rows) if row.contrast}
-            inputs = [row.input for row in rows] + [rows[n].input for n in contrasts]
-            targets = [row.target for row in rows] + [each.rejected for each in contrasts.values()]
+            inputs = [row.input for row in rows]
+            targets = [row.target for row in rows]
             logits = self.model.target_logits(inputs, targets)
             labels = torch.tensor([token for ids in targets for token in ids], device=logits.device)
             losses = functional.cross_entropy(logits, labels, reduction="none")
             weights = torch.tensor([weight for row in rows for weight in row.weights]).to(logits)
-            total, by_row = losses[: len(weights)] @ weights, losses.split(list(map(len, targets)))
-            for (n, contrast), rejected in zip(contrasts.items(), by_row[len(rows) :], strict=True):
-                lead = rejected[contrast.blamed].sum() - by_row[n][contrast.credited].sum()
-                total = total - contrast.weight * functional.logsigmoid(lead)
-            yield total
+            yield losses @ weights

@@ -8,6 +8,7 @@ from sc_core.base.grouping import grouped
 from sc_core.data.records import Completion, Example, Row, prompt_text
 from sc_core.evaluation.warnings import gaming
 from sc_core.generators import build_generator, is_local
+from sc_core.pairs.sources import text_makers
 from sc_core.problems import Problem
 from sc_core.problems.splits import outside_examples
 from sc_core.problems.survey import fails, require_passing
@@ -32,7 +33,7 @@ def try_drafts(
     began = time.perf_counter()
     attempts = judged(problem, rows, drafts)
     measured.score = (time.perf_counter() - began) / len(drafts)
-    if problem.settings.loop.logs and problem.target is None:
+    if text_makers(problem.settings) and problem.target is None:
         require_passing([attempt.score for attempt in attempts], None)
     yield from _describe_values(problem, rows, attempts)
     scored = ((row, each.text, each.score) for row, each in zip(rows, attempts, strict=True))
@@ -61,7 +62,8 @@ def given_pairs(rows: list[Row], problem: Problem) -> list[Example]:
 def require_some_pair(rows: list[Row], problem: Problem) -> None:
     """Where the first pool holds only what the rows give, whether it has a pair is known now."""
     loop = problem.settings.loop
-    if loop.logs or loop.near_pairs or loop.trims or any(row.draft is None for row in rows):
+    makes_texts = text_makers(problem.settings) or loop.near_pairs or loop.trims
+    if makes_texts or any(row.draft is None for row in rows):
         return
     scored = prompts = 0
     for row, given in _given_texts(rows, problem):
@@ -115,7 +117,7 @@ def _describe_values(problem: Problem, rows: list[Row], attempts: list[Candidate
         said = first.score.error or first.score.feedback or "no feedback"
         shown = "(hidden, as it may offend)" if problem.offensive else repr(first.text[:70])
         yield f"  row {row_id}: {shown} -> {first.score.value} ({said[:100]})"
-    sampled = any(row.draft is None for row in rows) and not problem.settings.loop.logs
+    sampled = any(row.draft is None for row in rows) and not text_makers(problem.settings)
     if sampled and all(
         len({a.score.value for a in group} - {None}) < 2 for group in by_row.values()
     ):

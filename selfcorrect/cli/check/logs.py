@@ -2,24 +2,24 @@
 
 import random
 import time
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from sc_core.base.errors import SelfcorrectError
 from sc_core.correctors import Corrector, build_corrector
 from sc_core.data.records import Example, Row
 from sc_core.evaluation.figures import require_values
 from sc_core.evaluation.warnings import gaming, too_few_to_learn, too_few_to_measure
-from sc_core.logs.choosing import WAVES
-from sc_core.logs.making import (
-    MOST_PER_DRAFT,
-    Logged,
-    Made,
-    real_traits,
-    repaired_texts,
-    spoiled_texts,
+from sc_core.pairs.base import Draft, Logs, Made
+from sc_core.pairs.corruptions.source import (
+    CORRUPTED,
+    Corruptions,
+    corrupt,
+    study_failures,
+    wanted_per_draft,
 )
+from sc_core.pairs.corruptions.waves import WAVES
+from sc_core.pairs.sources import text_makers
 from sc_core.problems import Problem
 from sc_core.problems.survey import NO_PAIR_FROM_LOGS, Survey, fails, require_passing, score_drafts
 from sc_core.repair.candidates import Candidate, Trajectory
@@ -28,7 +28,6 @@ from sc_core.repair.loop import repair
 from sc_core.repair.policy import CORRECT, Policy
 from sc_core.repair.tools import Tools
 from sc_core.settings.sections import Settings
-from sc_core.text.corpus import Corpus
 from selfcorrect.cli.check.correctors import check_limits, shortened, try_corrector
 from selfcorrect.cli.check.drafts import given_pairs
 from selfcorrect.cli.check.estimates import Measured, judge_requests, time_to_train
@@ -37,7 +36,7 @@ from selfcorrect.cli.check.rows import Splits
 KINDS_SHOWN = 8
 #: For each of `--rows`, so many passing and so many failing drafts are tried.
 DRAFTS_PER_ROW = 4
-SPOILED_PER_DRAFT = 2
+CORRUPTED_PER_DRAFT = 2
 
 
 def try_logs(
@@ -53,19 +52,21 @@ def try_logs(
     require_passing([draft.score for draft in drafts], target)
     if logged["validation"]:
         require_values([draft.score for draft in logged["validation"]], "validation")
-    survey = Survey.of(((draft.prompt, draft.score) for draft in drafts), target)
+    logs = Logs.of(problem, drafts)
+    survey = logs.faults
     yield from _describe_failures(survey, failing["train"], problem)
     for name in filter(logged.get, ("validation", "test")):
         yield from _describe_held_out(name, len(failing[name]), len(logged[name]), settings)
 
-    passing = [draft for draft in drafts if draft.score.reaches(target)]
-    maker = PairMaker(drafts, problem, survey)
+    passing = logs.passing
+    per_draft = wanted_per_draft(logs)
+    maker = PairMaker(logs)
     rng = random.Random(loop.seed)
     some = [rng.sample(d, min(len(d), count * DRAFTS_PER_ROW)) for d in (passing, failing["train"])]
-    pairs = maker.pairs([*some[0], *some[1]], SPOILED_PER_DRAFT)
+    pairs = maker.pairs([*some[0], *some[1]], CORRUPTED_PER_DRAFT)
     # Only what `train` would try can show that there is no pair.
     for first in range(0, len(drafts), loop.shard_size):
-        pairs = pairs or maker.pairs(drafts[first : first + loop.shard_size], maker.per_draft)
+        pairs = pairs or maker.pairs(drafts[first : first + loop.shard_size], per_draft)
     if not (pairs := pairs or _outside_pairs(failing["train"], problem)):
         raise SelfcorrectError(NO_PAIR_FROM_LOGS)
     yield from maker.describe()
@@ -77,83 +78,93 @@ def try_logs(
     yield try_corrector(corrector, pairs, known, measured)
     seconds, checks = _try_repairing(some[1][:count], corrector, problem)
 
-    spoils = WAVES * maker.per_draft * len(maker.corpus.entries)
+    corruptions = WAVES * per_draft * len(logs.corpus.entries)
     explored = (loop.explore != "none") * (loop.iterations - 1) * min(loop.repairs, survey.failing)
     corrected = explored + loop.iterations * len(failing["validation"])
     yield time_to_train(
         {
-            "making pairs": spoils * maker.seconds_a_spoil
-            + survey.failing * maker.seconds_a_repair,
+            "making pairs": corruptions * maker.corrupting.seconds_each
+            + survey.failing * maker.repairing.seconds_each,
             "learning": loop.iterations * loop.steps * loop.batch_size * measured.learn,
             "correcting": corrected * seconds,
         }
     )
     yield "API requests: none to a generator."
-    yield from judge_requests(settings, len(drafts) + spoils + corrected * checks)
+    yield from judge_requests(settings, len(drafts) + corruptions + corrected * checks)
 
 
 class PairMaker:
-    """Spoils and repairs drafts as `train` does, and keeps count."""
+    """Makes texts from a few drafts as `train` does from all, and keeps count."""
 
-    def __init__(self, drafts: list[Logged], problem: Problem, survey: Survey) -> None:
-        self.problem, self.survey = problem, survey
-        passing = {(d.prompt, d.text) for d in drafts if d.score.reaches(problem.target)}
-        self.corpus = Corpus(passing)
-        self.traits = real_traits(drafts, problem, self.corpus)
-        self.per_draft = min(problem.settings.loop.spoiled / len(passing), MOST_PER_DRAFT)
-        self.made: list[tuple[Logged, Made]] = []
-        self.tried, self.seconds = Counter[str](), {"spoils": 0.0, "repairs": 0.0}
-
-    def pairs(self, drafts: list[Logged], per_draft: float) -> list[Example]:
-        problem, began = self.problem, time.perf_counter()
-        # Words of like meaning would take a pass of the encoder, and are one way among many.
-        spoiled, tried = spoiled_texts(
-            drafts, problem, self.survey, self.traits, self.corpus, {}, per_draft, 0
-        )
-        self.seconds["spoils"] += time.perf_counter() - began
-        began = time.perf_counter()
-        repaired = list(repaired_texts(drafts, problem, self.corpus))
-        self.seconds["repairs"] += time.perf_counter() - began
-        self.tried.update(spoils=tried, repairs=sum(fails(d.score, problem.target) for d in drafts))
-        new = [(drafts[made.parent], made) for made in (*spoiled, *repaired)]
-        self.made += new
-        return [
-            Example(draft.prompt, made.text, made.score.feedback, draft.text)
-            if made.source == "spoiled"
-            else Example(draft.prompt, draft.text, draft.score.feedback, made.text)
-            for draft, made in new
+    def __init__(self, logs: Logs) -> None:
+        self.logs = logs
+        self.real = study_failures(logs)
+        self.fixers = [
+            (source, source.survey(logs))
+            for source in text_makers(logs.problem.settings)
+            if not isinstance(source, Corruptions)
         ]
+        self.made: list[Made] = []
+        self.corrupting = Effort()
+        self.repairing = Effort()
 
-    @property
-    def seconds_a_spoil(self) -> float:
-        return self.seconds["spoils"] / max(self.tried["spoils"], 1)
+    def pairs(self, drafts: list[Draft], per_draft: float) -> list[Example]:
+        logs = replace(self.logs, drafts=drafts)
+        began = time.perf_counter()
+        # Words of like meaning would take a pass of the encoder, and are one way among many.
+        new, tried = corrupt(logs, self.real, {}, per_draft, seed=0)
+        self.corrupting.add(tried, began)
 
-    @property
-    def seconds_a_repair(self) -> float:
-        return self.seconds["repairs"] / max(self.tried["repairs"], 1)
+        began = time.perf_counter()
+        for source, surveyed in self.fixers:
+            new += source.texts(logs, surveyed, seed=0)
+        self.repairing.add(len(logs.failing), began)
+        self.made += new
+        return [_example(made) for made in new]
 
     def describe(self) -> Iterator[str]:
-        spoiled = sum(made.source == "spoiled" for _, made in self.made)
-        repaired = len({id(draft) for draft, made in self.made if made.source != "spoiled"})
+        corrupted = sum(made.source == CORRUPTED for made in self.made)
+        repaired = len({made.parent for made in self.made if made.score.beats(made.parent.score)})
         yield (
-            f"Pairs can be made. In a trial, {self.tried['spoils']} edits of passing drafts gave "
-            f"{spoiled} pairs, and {repaired} of {self.tried['repairs']} failing drafts got a "
+            f"Pairs can be made. In a trial, {self.corrupting.tried} edits of passing drafts gave "
+            f"{corrupted} pairs, and {repaired} of {self.repairing.tried} failing drafts got a "
             "better text."
         )
-        if not spoiled:
+        if not corrupted:
             yield (
                 "Warning: no edit of a passing draft lowered its value, so there will be few "
                 "pairs. Make sure that the value reads the whole text."
             )
 
 
-def _scored(rows: list[Row], problem: Problem) -> list[Logged]:
+@dataclass
+class Effort:
+    tried: int = 0
+    seconds: float = 0.0
+
+    def add(self, tried: int, began: float) -> None:
+        self.tried += tried
+        self.seconds += time.perf_counter() - began
+
+    @property
+    def seconds_each(self) -> float:
+        return self.seconds / max(self.tried, 1)
+
+
+def _example(made: Made) -> Example:
+    draft = made.parent
+    if made.score.beats(draft.score):
+        return Example(draft.prompt, draft.text, draft.score.feedback, made.text)
+    return Example(draft.prompt, made.text, made.score.feedback, draft.text)
+
+
+def _scored(rows: list[Row], problem: Problem) -> list[Draft]:
     rows = [row for row in rows if row.draft is not None]
     scores = score_drafts(rows, problem)
-    return [Logged(row, row.draft or "", score) for row, score in zip(rows, scores, strict=True)]
+    return [Draft(row, row.draft or "", score) for row, score in zip(rows, scores, strict=True)]
 
 
-def _describe_failures(survey: Survey, failing: list[Logged], problem: Problem) -> Iterator[str]:
+def _describe_failures(survey: Survey, failing: list[Draft], problem: Problem) -> Iterator[str]:
     total = survey.passing + survey.failing + survey.unscored
     yield (
         f"Training drafts: {survey.failing} of {total} fail ({survey.failing / total:.1%}); "
@@ -192,7 +203,7 @@ def _describe_held_out(name: str, failing: int, total: int, settings: Settings) 
     yield from (f"Warning: {said}" for said in too_few_to_measure(failing, name, own_file))
 
 
-def _outside_pairs(failing: list[Logged], problem: Problem) -> list[Example]:
+def _outside_pairs(failing: list[Draft], problem: Problem) -> list[Example]:
     """The pairs that `loop.examples` gives."""
     if not problem.settings.loop.examples:
         return []
@@ -205,7 +216,7 @@ def _outside_pairs(failing: list[Logged], problem: Problem) -> list[Example]:
 
 
 def _try_repairing(
-    failing: list[Logged], corrector: Corrector, problem: Problem
+    failing: list[Draft], corrector: Corrector, problem: Problem
 ) -> tuple[float, float]:
     """The seconds and the checks that a failing draft takes, with the corrector untrained."""
     surprises(problem.settings, [Passage("It is so.", "It is.")])  # Loads the guards' model.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sc_core.correctors import build_corrector
+from sc_core.pairs.sources import text_makers
 from sc_core.problems import Problem
 from sc_core.provenance.bundle import with_feedback_decided
 from selfcorrect.cli.check.correctors import check_limits, try_corrector
@@ -18,7 +19,7 @@ def try_parts(splits: Splits, problem: Problem, count: int) -> Iterator[str]:
     yield from check_rightness(splits, problem)
 
     training, decided = splits["train"], with_feedback_decided(settings, problem.needs_gold)
-    if settings.loop.logs and all(row.draft is not None for row in training):
+    if text_makers(settings) and all(row.draft is not None for row in training):
         yield from try_logs(splits, problem, decided, count, measured)
         return
     require_some_pair(training, problem)

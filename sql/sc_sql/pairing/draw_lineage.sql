@@ -1,4 +1,4 @@
--- As draw_worse.sql and draw_better.sql, among the choices that lineage.sql left.
+-- As draw_worse.sql and draw_better.sql, among the choices that sources/lineage.sql left.
 WITH
     totals AS (SELECT kind, max(place) + 1 AS total FROM choices GROUP BY kind),
     points AS (

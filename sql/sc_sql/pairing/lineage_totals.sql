@@ -1,4 +1,4 @@
--- As totals.sql, for lineage.sql and logs.sql.
+-- As totals.sql, for the choices that sources/lineage.sql left.
 SELECT
     (SELECT count(value) FROM hypotheses) AS scored,
     count(DISTINCT worse_id) AS improvable,

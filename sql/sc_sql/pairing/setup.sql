@@ -4,3 +4,7 @@ CREATE MACRO uniform(label) AS ((md5_number_lower(label) >> 12)::DOUBLE + 0.5) /
 CREATE TABLE counts (
     prompt_id VARCHAR, block INTEGER, scored BIGINT, uncut BIGINT, improvable BIGINT, good BIGINT
 );
+
+CREATE TABLE listed (
+    source VARCHAR, prompt_id VARCHAR, worse_id VARCHAR, better_id VARCHAR, place BIGINT
+);

@@ -1,6 +1,6 @@
 -- What was tried on each of the drawn worse texts: the corrector's samples, and trims.
 SELECT
-    tried.parent_id, tried.hypothesis_id, tried.text, tried.value, tried.source,
+    tried.parent_id, tried.hypothesis_id, tried.text, tried.source,
     tried.value - parent.value AS gain,
     similarity(parent.text, tried.text) AS similarity
 FROM hypotheses AS tried

@@ -1,4 +1,4 @@
-"""The pool's two records, from the stage that makes them to their Parquet files."""
+"""The pool's texts and pairs, from the stage that makes them to their Parquet files."""
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sc_core.data.records import Example, Score
+from sc_core.pairs.base import Pair
 from sc_storage.pool.tables import read_table, write_table
 
 
@@ -43,29 +44,6 @@ class Hypothesis:
         return cls(*made, row.get("iteration", 0), score)
 
 
-@dataclass
-class Pair:
-    """A drawn pair, with the columns that the queries of `pairing/` give."""
-
-    draw: int
-    #: A pair to keep has one good text on both sides.
-    kind: Literal["improve", "keep"]
-    prompt_id: str
-    worse_id: str
-    better_id: str
-    gain: float
-    similarity: float
-    #: Whether the better text was drawn from only some of the siblings.
-    subset: bool
-    worse: str
-    better: str
-    #: As drawn, what the value said of the worse text. The pair stage words it for the corrector,
-    #: and fills in the prompt.
-    feedback: str | None
-    prompt: str = ""
-    rejected: str | None = None
-
-
 def write_hypotheses(
     folder: Path, table: Literal["hypotheses", "candidates"], hypotheses: Iterable[Hypothesis]
 ) -> None:
@@ -79,10 +57,12 @@ def read_hypotheses(paths: Sequence[Path]) -> list[Hypothesis]:
 def write_pairs(folder: Path, iteration: int, pairs: Sequence[Pair]) -> None:
     """Their ids for the pool, and their texts for the corrector."""
     write_table(folder, "pairs", (vars(pair) | {"iteration": iteration} for pair in pairs))
-    has_rejected = any(pair.rejected is not None for pair in pairs)
-    like = "examples_with_rejected" if has_rejected else "examples"
-    write_table(folder, "examples", map(vars, pairs), like=like)
+    write_table(folder, "examples", map(vars, pairs))
 
 
 def read_examples(paths: Sequence[Path]) -> list[Example]:
-    return [Example(**row) for row in read_table(paths)]
+    # A file from an earlier release may have other columns, or no `source`.
+    return [
+        Example(row["prompt"], row["worse"], row["feedback"], row["better"], row.get("source"))
+        for row in read_table(paths)
+    ]

@@ -82,22 +82,18 @@ WORK_SCHEMAS = {
     },
     "index": dict.fromkeys(("split", "name", "id", "content", "asks", "group"), TEXT)
     | {"logged": FLAG},
-    "examples": {"prompt": TEXT, "worse": TEXT, "feedback": TEXT, "better": TEXT},
+    "examples": dict.fromkeys(("prompt", "worse", "feedback", "better", "source"), TEXT),
 }
-#: Only where there are some, so that other runs rebuild their files byte for byte.
-WORK_SCHEMAS["examples_with_rejected"] = WORK_SCHEMAS["examples"] | {"rejected": TEXT}
 
 
 def schema(table: str) -> pa.Schema:
     return pa.schema((SCHEMAS | WORK_SCHEMAS)[table])
 
 
-def write_table(
-    folder: Path, table: str, records: Iterable[dict[str, Any]], part: str = "", like: str = ""
-) -> str:
-    """Write `table[.part].parquet`, with its own schema or that of `like`, and return its name."""
+def write_table(folder: Path, table: str, records: Iterable[dict[str, Any]], part: str = "") -> str:
+    """Write `table[.part].parquet`, and return its name."""
     name = ".".join(filter(None, [table, part, "parquet"]))
-    content = pa.Table.from_pylist(list(records), schema(like or table))
+    content = pa.Table.from_pylist(list(records), schema(table))
     with (folder / name).open("wb") as file:
         pq.write_table(content, file, compression="zstd", write_page_checksum=True)
     return name

@@ -12,6 +12,7 @@ from sc_core.base.stored import MANIFEST
 from sc_core.problems.splits import read_split
 from sc_core.provenance.changes import OPERATIONAL, SOURCES, may_change
 from sc_core.provenance.fingerprint import Fingerprint
+from sc_core.settings.removed import without_removed
 from sc_core.settings.sections import Settings
 from sc_storage.pool.manifest import Manifest
 from sc_storage.pool.plans import Plan
@@ -83,7 +84,7 @@ def refuse_changes(run: Run, settings: Settings) -> None:
         if fingerprint[key] == flat[key]
         else f"{key} (its content is not the same)"
         for key in changed_keys(fingerprint, plan, manifest.reads)
-        if not may_change(key, key in renamed, settings.loop.logs)
+        if not may_change(key, key in renamed, settings.has_production_drafts)
     ]
     if "prompts" in manifest.units and bool(flat["problem.validation"]) != bool(
         plan.settings["problem.validation"]
@@ -103,6 +104,7 @@ def refuse_changes(run: Run, settings: Settings) -> None:
 def changed_keys(fingerprint: Fingerprint, plan: Plan, reads: dict[str, Any]) -> list[str]:
     """The settings that differ in content from what the plan's work read."""
     flat = fingerprint.settings.flat()
+    reads = without_removed(reads)
     changed = [key for key in reads if key not in SOURCES and fingerprint[key] != reads[key]]
     # An earlier release's work read none of the keys that came after it.
     later = (key for key in flat if key.startswith("inference.") and key not in plan.settings)

@@ -1,3 +1,4 @@
+-- Siblings make too many pairs to list, so this only counts, and draw_worse.sql goes on from it.
 -- For each prompt of one block: how many hypotheses can start a pair, and how many are good enough
 -- to be paired with themselves. With no target, good means the best of its prompt.
 -- Nothing at or above the ceiling, if there is one, starts a pair.

@@ -1,11 +1,11 @@
-"""Spoiling: edits that know nothing of the task, made to a passing draft so that it may fail.
+"""The kinds of corruption: edits that know nothing of the task, and may make a draft fail.
 
 A real fault reads well, so each edit is the most usual-looking of a few random ones.
 """
 
 import random
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sc_core.text.corpus import Corpus
@@ -19,7 +19,7 @@ Edits = list[Edit]
 
 
 @dataclass
-class Spoiler:
+class Corrupter:
     corpus: Corpus
     #: For each key, words that mean or look nearly the same.
     similar: Mapping[str, Sequence[str]]
@@ -27,10 +27,18 @@ class Spoiler:
     text: Text
     rng: random.Random
 
-    def spoil(self, way: str) -> str | None:
-        edits = WAYS[way](self) if len(self.text) else []
-        spoiled = self.corpus.spacing.apply(self.text, edits)
-        return spoiled if spoiled.strip() and split(spoiled).tokens != self.text.tokens else None
+    def corrupt(self, kind: str) -> str | None:
+        edits = KINDS[kind](self) if len(self.text) else []
+        corrupted = self.corpus.spacing.apply(self.text, edits)
+        return (
+            corrupted if corrupted.strip() and split(corrupted).tokens != self.text.tokens else None
+        )
+
+    def continuing(self, corrupted: str) -> "Corrupter":
+        """One that adds a second fault to a text that this one has made."""
+        second = replace(self, text=split(corrupted))
+        second.neighbours = self.neighbours
+        return second
 
     @cached_property
     def neighbours(self) -> list[Text]:
@@ -242,25 +250,25 @@ class Spoiler:
         return scoped(self.text, edit, self.rng.choice([Scope.HERE, *Scope]))
 
 
-WAYS: dict[str, Callable[[Spoiler], Edits]] = {
-    way.__name__: way
-    for way in (
-        Spoiler.delete,
-        Spoiler.delete_phrase,
-        Spoiler.delete_with_mentions,
-        Spoiler.delete_prefix,
-        Spoiler.swap_prefix,
-        Spoiler.respell,
-        Spoiler.delete_sentence,
-        Spoiler.swap_similar,
-        Spoiler.swap_nearby,
-        Spoiler.swap_phrase,
-        Spoiler.insert,
-        Spoiler.insert_sentence,
-        Spoiler.scatter,
-        Spoiler.borrow,
-        Spoiler.recase,
-        Spoiler.unwrap,
-        Spoiler.trim_edges,
+KINDS: dict[str, Callable[[Corrupter], Edits]] = {
+    kind.__name__: kind
+    for kind in (
+        Corrupter.delete,
+        Corrupter.delete_phrase,
+        Corrupter.delete_with_mentions,
+        Corrupter.delete_prefix,
+        Corrupter.swap_prefix,
+        Corrupter.respell,
+        Corrupter.delete_sentence,
+        Corrupter.swap_similar,
+        Corrupter.swap_nearby,
+        Corrupter.swap_phrase,
+        Corrupter.insert,
+        Corrupter.insert_sentence,
+        Corrupter.scatter,
+        Corrupter.borrow,
+        Corrupter.recase,
+        Corrupter.unwrap,
+        Corrupter.trim_edges,
     )
 }

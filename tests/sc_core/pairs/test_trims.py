@@ -1,29 +1,29 @@
 """Which words a trim takes out, and what it leaves in their place."""
 
-from dataclasses import replace
+from collections import Counter
 
 import pytest
 
 from sc_core.data.records import Row, Score
-from sc_core.problems import build_problem
-from sc_storage.pool.records import Hypothesis
+from sc_core.pairs.base import Draft
+from sc_core.pairs.trims import trimmed_texts
+from sc_core.problems.base import Problem
+
+
+class NothingUgly(Problem):
+    def score(self, rows, texts):
+        return [Score(float("ugly" not in text)) for text in texts]
 
 
 @pytest.fixture
 def trim(make_settings):
-    from sc_tasks.trims import Trimmer
-
-    def scored(texts):
-        return [replace(each, score=Score(float("ugly" not in each.text))) for each in texts]
-
     def trim(text, guards, stand_ins=()):
         changes = {"loop.trims": 24, "inference.guards": guards, "inference.fluency_model": ""}
-        problem = build_problem(make_settings(changes))
+        problem = NothingUgly(make_settings(changes | {"problem.target": 1}))
         problem.stand_ins = stand_ins
-        trimmer = Trimmer(problem, {"p": Row(1, "Say")}, scored)
-        best = trimmer.best(scored([Hypothesis("p", text, "draft")]), len)
-        assert len(trimmer.tried) == len(best) + trimmer.dropped.total()
-        return [each.text for each in best], +trimmer.dropped
+        row, dropped = Row(1, "Say"), Counter()
+        draft = Draft(row, text, *problem.judge([row], [text]))
+        return [each.text for each in trimmed_texts(problem, [draft], 0, dropped)], +dropped
 
     return trim
 

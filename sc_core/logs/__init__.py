@@ -1,1 +1,0 @@
-"""Pairs from logged drafts: passing ones spoiled, and failing ones repaired."""

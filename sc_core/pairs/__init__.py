@@ -1,0 +1,1 @@
+"""Where training pairs come from. `base.py` has the protocol, and `sources.py` chooses."""

@@ -1,0 +1,1 @@
+"""Pairs made by corrupting drafts that pass, so that they fail as the real failures do."""

@@ -1,1 +1,0 @@
-SELECT view_name FROM duckdb_views() WHERE view_name = 'verdicts';
