@@ -41,4 +41,4 @@ bench: .venv/installed-dev
 	$(BIN)/python benchmarks/pool.py
 
 docs: .venv/installed-dev
-	$(BIN)/python -c 'from selfcorrect.cli.templates import *; print(settings_reference(), end="")' > docs/settings.md
+	$(BIN)/python -m sc_core.settings.page > docs/settings.md

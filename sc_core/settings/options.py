@@ -13,94 +13,106 @@ class EditOptions(Section):
     window: Annotated[int, Field(ge=16)] = 128
     """A longer draft is edited in windows of at most this many tokens."""
     copy_words: bool = False
-    """Ours: let it insert a word of the feedback or the prompt that it has never seen."""
+    """Let the model insert a word from the feedback or the prompt, even one that it has never seen.
+    The paper does not have this."""
 
 
 class EncoderOptions(EditOptions):
     layers: Count | None = None
-    """Use only the encoder's first so many layers. Default: all."""
+    """Use only this many of the encoder's first layers. By default all are used."""
     frozen_layers: Natural = 0
-    """Leave its first so many layers, and its embeddings, as they are. Learning gets faster."""
+    """Leave the embeddings and this many of the first layers unchanged, which makes training
+    faster."""
 
 
 class LaserTaggerOptions(EncoderOptions):
     phrases: Natural = 500
-    """How many of the commonest inserted phrases it can add."""
+    """The model can insert this many of the most common phrases."""
     decoder: Literal["autoregressive", "feedforward"] = "autoregressive"
-    """Whether a tag depends on those before it. Feed-forward is faster."""
+    """With `autoregressive`, each tag depends on those before it. `feedforward` is faster."""
     swap: bool = True
-    """Allow the tag that exchanges two sentences."""
+    """Let the model swap two sentences."""
     approximate: bool = False
-    """Ours, for little data: cut an unlisted phrase to its listed start, and keep the pair."""
+    """When a pair inserts a phrase that the model does not know, keep the pair and use the known
+    start of that phrase. This helps with little data. The paper does not have it."""
     beams: Count = 4
-    """The autoregressive decoder's beam width."""
+    """The autoregressive decoder keeps this many beams."""
 
 
 class PieOptions(EncoderOptions):
     phrases: Natural = 1000
-    """How many of the commonest insertions of one or two pieces it can make."""
+    """The model can make this many of the most common insertions of one or two word pieces."""
     copy_weight: Positive = 1.0
-    """The weight of COPY in the loss. Lower makes more edits."""
+    """Copying a token has this weight in the loss. Lower makes more edits."""
     pretrain_steps: Natural = 0
-    """Steps on clean text with synthetic errors, before the first iteration."""
+    """Before the first iteration, the model trains for this many steps on clean text with synthetic
+    errors."""
     pretrain_text: str | None = None
-    """A file of clean sentences for that, one a line. Default: the first pairs' better texts."""
+    """Name a file of clean sentences for that, one on each line. By default the better texts of the
+    first pairs are used."""
 
 
 class FelixOptions(EncoderOptions):
     insertion: Literal["masking", "infilling"] = "masking"
-    """Whether a tag says how many pieces to insert, or opens a fixed number of masks."""
+    """With `masking`, a tag says how many word pieces to insert. With `infilling`, it opens a fixed
+    number of masks."""
     most_inserted: Count | None = None
-    """Pieces in one gap. Default: 10 with masking, 4 with infilling."""
+    """At most this many word pieces go into one gap. The default is 10 with masking and 4 with
+    infilling."""
     reorder: bool = True
-    """Use the pointer. If false, kept tokens stay in order."""
+    """Let the model reorder the tokens that it keeps."""
     beams: Count = 15
-    """The pointer's beam width."""
+    """The search for that order keeps this many beams."""
     order_prior: bool = False
-    """Ours, for little data: the pointer starts out favouring the draft's own order, and learns
-    to move only runs of pieces."""
+    """Start out preferring the draft's own order, and learn to move only runs of word pieces. This
+    helps with little data. The paper does not have it."""
     balance_tags: bool = True
-    """Weigh each tag in the loss by its inverse frequency in the sentence."""
+    """Give a tag more weight in the loss the rarer it is in its sentence."""
 
 
 class EditNtsOptions(EditOptions):
     words: Count = 30000
-    """How many of the commonest words it knows."""
+    """The model knows this many of the most common words."""
     width: Annotated[int, Field(ge=2, multiple_of=2)] = 400
-    """The width of its LSTMs."""
+    """The model's LSTMs have this width."""
     word_width: Count = 100
-    """The width of its word embeddings, which must be that of `glove`."""
+    """Its word embeddings have this width, which must match the vectors in `glove`."""
     glove: str | None = None
-    """A text file of word vectors to start from."""
+    """Name a text file of word vectors to start from."""
     part_of_speech: str | None = None
-    """Adds embeddings of tags: `dictionary`, or a function from words to tags as `file.py:name`."""
+    """Show the model each word's part of speech. Write `dictionary` for the built-in tags, or name
+    a function from words to tags as `file.py:name`."""
     class_weights: bool = False
-    """Weigh keeping, deleting and adding in the loss by their inverse frequency."""
+    """Give keeping, deleting and adding more weight in the loss the rarer they are."""
     learn_identical: bool = False
     """Also learn from pairs that change nothing."""
     dropout: Share = 0.3
-    """On embeddings and states."""
+    """This dropout is applied to the embeddings and the states."""
 
 
 class LevenshteinOptions(EditOptions):
     pieces: Annotated[int, Field(ge=16)] = 32000
-    """The size of the vocabulary that it builds."""
+    """The model builds a vocabulary of this many word pieces."""
     layers: Count = 6
-    """Of the encoder, and of the decoder."""
+    """The encoder and the decoder each have this many layers."""
     width: Count = 512
-    """The feed-forward layers are four times as wide."""
+    """The layers have this width, and their feed-forward parts are four times as wide."""
     heads: Count = 8
-    """Attention heads."""
+    """Each layer has this many attention heads."""
     dropout: Share = 0.3
-    """After each block."""
+    """This dropout is applied after each block."""
     exit_layer: Count | None = None
-    """The decoder layer that deletes and opens placeholders. Default: the last."""
+    """Deletions and placeholders are predicted from this layer of the decoder. The default is the
+    last."""
     delete_from_draft: Chance = 0.5
-    """The paper's α: how often deletion learns on the draft, and not on the model's insertions."""
+    """Deletion is learned on the draft this often, and otherwise on the model's own insertions.
+    This is the paper's α."""
     insert_into_draft: Chance = 0.5
-    """Its β: how often insertion learns on the draft, and not on the target with tokens dropped."""
+    """Insertion is learned on the draft this often, and otherwise on the better text with some
+    tokens dropped. This is the paper's β."""
     teacher: str | None = None
-    """An exported `seq2seq` corrector, whose beam output replaces each target (distillation)."""
+    """Name an exported `seq2seq` corrector to distil from. Its output then replaces the better text
+    of each pair."""
 
     @model_validator(mode="after")
     def _fits(self) -> "LevenshteinOptions":
@@ -111,11 +123,12 @@ class LevenshteinOptions(EditOptions):
 
 class PatchOptions(Section):
     width: Annotated[int, Field(ge=8, le=1024)] = 96
-    """The width of its network."""
+    """The network has this width."""
     spans: Count = 24
-    """At how many places of a text it weighs edits, at most."""
+    """The corrector considers edits at no more than this many places in a text."""
     known_words: Count = 6000
-    """How many of the logs' words get their vector before learning. Others do when correcting."""
+    """This many words of the log get their vector before training. Other words get theirs when they
+    are met."""
 
 
 OPTIONS: dict[str, type[Section]] = {

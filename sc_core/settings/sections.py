@@ -75,18 +75,31 @@ class AnotherModel(Section):
     """A judge or a critic: the generator's keys that it needs."""
 
     model: str
+    """Name the model to ask, as you would for the generator."""
     base_url: Address | None = None
+    """Give the address of its OpenAI-compatible server. Without one, the model runs on this
+    machine."""
     api: Literal["chat", "completions"] = "chat"
+    """Choose which of that server's routes is called."""
     api_key_env: KeyVariable = ""
+    """Name the environment variable that holds the server's key. The default is chosen as it is for
+    the generator."""
     concurrency: Count = 8
+    """At most this many requests are open at a time."""
     thinking: bool | None = None
+    """Turn a reasoning model's thinking on or off."""
     options: dict[str, Any] = {}
+    """These extra fields are sent with each request."""
 
 
 class CriticSettings(AnotherModel):
     max_new_tokens: Count = 48
+    """The critic's feedback is cut off after this many tokens."""
     sees_solution: bool = False
+    """Show the critic the right solution. Results that use it are then labelled as oracle ones."""
     examples: str | None = None
+    """Name a file of examples to show the critic in place of the built-in six. Each row has a
+    `question`, a `solution`, a `program` and `feedback`."""
 
 
 class JudgeSettings(AnotherModel):
@@ -94,68 +107,92 @@ class JudgeSettings(AnotherModel):
         "Give 10 only if the response is entirely right: it does all that the task asks, and "
         "states nothing that is false or made up. Give 0 if any part of it is wrong."
     )
+    """Tell the judge how to grade a repair from 0 to 10. A grade of 9 or more counts as right."""
     max_new_tokens: Count = 96
+    """The judge's reply is cut off after this many tokens."""
 
 
 class ProblemSettings(Section):
     kind: str = "custom"
-    """`lexical`, `math`, `toxicity`, `rewrite`, `custom`, or your class as `file.py:Name`."""
+    """Leave this as `custom` to use a checker of your choice. `lexical`, `math`, `toxicity` and
+    `rewrite` are built-in problems that bring their own checker. You can also name your own class,
+    as `file.py:Name`."""
     train: Place | None = None
-    """File, glob or folder of training rows, here or on S3. New rows join the next iteration."""
+    """Name the rows to train on, such as your log. This can be a file, a folder or a glob, on this
+    machine or on S3. Rows that are added later join the next iteration."""
     validation: Place | None = None
-    """File of validation rows. Without it they are split off the training rows."""
+    """Name a file of validation rows, on which each iteration is measured. Without it, they are
+    split off the training rows."""
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
-    """Share of the training prompts to split off, 500 at most."""
+    """This share of the training prompts is split off for validation, up to 500 prompts."""
     test: Place | None = None
-    """File of test rows. Only `evaluate` runs on them."""
+    """Name a file of test rows. Only `evaluate` uses them."""
     test_share: Share = 0.0
-    """For logs with no test file: share of the prompts to split off as one. Default there: 0.1."""
+    """This share of a log's prompts is split off for testing. When you train from a log and name no
+    test file, the default is 0.1."""
     group_by: str | None = None
-    """A column, such as a customer. Rows that agree in it are split off together."""
+    """Name a column, such as the customer. Rows with the same entry in it stay together in one
+    split."""
     columns: dict[str, str] = {}
-    """Renames columns, ours first: `{ prompt = "Question" }`. A dotted name reaches into JSON."""
+    """Say where your file keeps a column that has another name there, as in
+    `{ prompt = "Question" }`. A name with dots reaches into nested JSON."""
     encoding: str | None = None
-    """The encoding of the files of rows, such as `cp1251`, if it is not UTF-8."""
+    """Name the encoding of your files of rows, such as `cp1251`, if it is not UTF-8."""
     value: str | None = None
-    """For `custom`: your function, as `file.py:name` or `module:name`."""
+    """Name your checker, as `file.py:name` or `module:name`. It is a function that gives a text its
+    value, and may add feedback that says what is wrong."""
     values: list[ValuePart] = []
-    """For `custom`: a weighted sum of functions and ready-made values, as `[[problem.values]]`."""
+    """List ready-made checkers and functions of your own, each in a `[[problem.values]]` table. A
+    text's value is their weighted sum. Use this in place of `problem.value`."""
     value_seconds: Annotated[float, Field(gt=0, le=86400)] = 30.0
-    """How long one call of your function may take."""
+    """One call of your checker may take this many seconds."""
     value_retries: Natural = 1
-    """Further attempts when it raises or hangs. After them the text is unscored, and counted."""
+    """If your checker raises an error or hangs, it is called again this many times. After that the
+    text gets no value, and is counted as unscored."""
     failure_budget: Annotated[float, Field(ge=0, le=1)] = 0.1
-    """Stop if it fails on more than this share of the texts, and on more than one row."""
+    """The work stops if your checker fails on more than this share of the texts. Failures that all
+    come from one row never stop it."""
     program_seconds: Annotated[float, Field(gt=0, le=600)] = 1.0
-    """For `math`: how long a program may run."""
+    """In the `math` problem, a program may run for this many seconds."""
     program_megabytes: Annotated[int, Field(ge=1, le=65536)] = 64
-    """For `math`: how much memory a program may take."""
+    """In the `math` problem, a program may use this much memory."""
     critic: CriticSettings | None = None
-    """For `math`: a model that gives few-shot feedback, as `[problem.critic]`."""
+    """In the `math` problem, a second model can write feedback on each program. Describe it in a
+    `[problem.critic]` table."""
     classifier: str = "unitary/toxic-bert"
-    """For `toxicity`: a Hugging Face text classifier, by name or folder."""
+    """In the `toxicity` problem, this Hugging Face text classifier gives the value. Give its name
+    or its folder."""
     label: str = "toxic"
-    """Its label that means toxic."""
+    """This label of the classifier means that a text is toxic."""
     attributes: list[str] = []
-    """Its labels that feedback may name. Default: all the others of a multi-label model."""
+    """The feedback may name these labels of the classifier. By default it may name any other label
+    of a multi-label model."""
     metric: RewriteMetric = "sari"
-    """For `rewrite`: what values a text against its references."""
+    """In the `rewrite` problem, this metric compares a text with its references to give its
+    value."""
     max_perplexity: Annotated[float, Field(gt=1)] | None = None
-    """Turns on the fluency guard: a text above this perplexity loses value."""
+    """A text loses value if its perplexity is above this limit. Set it to keep the corrector from
+    pleasing the checker with unreadable text."""
     fluency_weight: Positive = 1.0
-    """The most value that the guard takes away."""
+    """A text loses at most this much value for being above `max_perplexity`."""
     fluency_model: str = "distilbert/distilgpt2"
-    """The guard's causal model. Keep it apart from `evaluation.fluency_model`."""
+    """This language model measures perplexity for `max_perplexity`. Use a different one from
+    `evaluation.fluency_model`, so that the evaluation stays independent."""
     template: str | None = None
-    """Words the prompt of a row that has none, from its `{columns}`."""
+    """This builds the prompt of a row that has none. Write a column's name in braces to insert it,
+    as in `"Answer: {question}"`."""
     target: float | None = None
-    """The value of a text that needs no correction. Default: 1, or 0.9 for `toxicity`."""
+    """A text passes when its value reaches this number. The default is 1, or the sum of the weights
+    in `problem.values`, or 0.9 for `toxicity`. With your own checker, set it yourself if you train
+    on drafts sampled from a generator."""
     needs_gold: bool | None = None
-    """Whether the value reads a gold answer, and so may not steer inference. Default: detected."""
+    """Say whether the checker reads a known right answer. Such a checker is used in training only,
+    because your application will not have that answer. By default this is told from the names of
+    the checker's arguments."""
     depends_on: list[str] = []
-    """Further files that the value reads, so that a change in them is noticed."""
+    """List the other files that your checker reads, so that a change to one of them is noticed."""
     options: dict[str, Any] = {}
-    """Free settings for your own class."""
+    """These settings are passed to your own problem class."""
 
     @property
     def full_marks(self) -> float:
@@ -166,63 +203,79 @@ class ProblemSettings(Section):
 
 class GeneratorSettings(Section):
     kind: str | None = None
-    """`local`, `neurologic`, `server`, `recorded`, or your class. Default: from the other keys."""
+    """Choose `local`, `neurologic`, `server` or `recorded`, or name your own class. By default this
+    follows from the other keys that you set."""
     model: str | None = None
-    """A Hugging Face name, a folder or a server's model. Not needed if every row has a `draft`."""
+    """Name the model that writes the drafts, which is asked again when a repair fails. This is a
+    model of the server at `base_url`, or else a Hugging Face name or a folder. Without it nothing
+    is asked again, and every row needs a `draft`."""
     base_url: Address | None = None
-    """The address of an OpenAI-compatible server, such as `http://localhost:8000/v1`."""
+    """Give the address of an OpenAI-compatible server, such as `https://api.openai.com/v1`."""
     api: Literal["chat", "completions"] = "chat"
-    """Which of that server's routes to use."""
+    """Choose which of that server's routes is called."""
     api_key_env: KeyVariable = ""
-    """The environment variable that holds its key. Default: a known provider's own, such as
-    `OPENAI_API_KEY` for OpenAI. Any other server gets no key."""
+    """Name the environment variable that holds the server's key. By default a known provider gets
+    its own variable, such as `OPENAI_API_KEY` for OpenAI, and any other server gets no key."""
     concurrency: Count = 8
-    """Requests in flight, per process."""
+    """Each process has at most this many requests open at a time."""
     max_requests: Count | None = None
-    """The most requests that a run may send, with failed ones and those to a judge or a critic.
-    Default: no limit."""
+    """A run sends at most this many requests, counting failed ones and those to a judge or a
+    critic. By default there is no limit."""
     request_seconds: Positive = 600.0
-    """How long to wait for one answer."""
+    """A request fails if its answer takes longer than this."""
     request_retries: Natural = 5
-    """Further attempts of a request when the server is busy or away."""
+    """When the server is busy or cannot be reached, a request is sent again up to this many
+    times."""
     recorded: Place | None = None
-    """File of recorded outputs: input rows with a `text` or a list of `outputs`."""
+    """Name a file of saved outputs to use in place of a model. It holds the input rows, each with a
+    `text` or a list of `outputs`."""
     revision: str | None = None
-    """The model's branch, tag or commit."""
+    """Use this branch, tag or commit of a Hugging Face model."""
     engine: Literal["auto", "ctranslate2", "transformers"] = "auto"
-    """`auto` is CTranslate2 where it supports the model, but for nucleus sampling with no top-k."""
+    """Choose the library that runs a local model. `auto` uses CTranslate2 where it supports the
+    model and the way of sampling, and transformers elsewhere."""
     chat_template: bool = True
-    """Use the tokenizer's chat template, if it has one."""
+    """Format a local model's prompts with its chat template, if it has one."""
     thinking: bool | None = None
-    """Turn a reasoning model's thinking on or off. Default: as the model or server has it."""
+    """Turn a reasoning model's thinking on or off. By default it is left as the model or the server
+    has it."""
     decode: Literal["greedy", "beam", "sample"] = "greedy"
-    """How the draft is decoded at inference. The pool is always sampled."""
+    """Choose how a draft is decoded when it is to be corrected or evaluated. Drafts for training
+    are always sampled."""
     beams: Count = 5
-    """Beam width."""
+    """Beam search keeps this many beams."""
     temperature: Positive = 0.8
-    """Sampling temperature."""
+    """Drafts and retries are sampled at this temperature."""
     top_k: Natural = 30
-    """Sample from the k likeliest tokens; 0 is all."""
+    """Each token is sampled from this many of the likeliest ones. Set it to 0 for no limit."""
     top_p: TopP = 1.0
-    """Nucleus sampling; 1 is off."""
+    """Each token is sampled from the likeliest ones that add up to this probability. Set it to 1
+    for no limit."""
     max_new_tokens: Count = 128
-    """Longer drafts are cut off, and counted."""
+    """A draft or a retry is cut off after this many tokens, reasoning included, so raise it for
+    long answers. The gateway uses each request's own limit."""
     max_input_tokens: Count = 1024
-    """Longer prompts lose their start, and are counted."""
+    """A local model reads at most this many tokens of a prompt. A longer prompt loses its start,
+    and is counted."""
     stop: list[Annotated[str, Field(min_length=1)]] = []
     """A draft ends before the first of these strings."""
     finetune_steps: Natural = 0
-    """Steps of fine-tuning on references before the loop; 0 leaves the generator as it is."""
+    """Before the corrector is trained, a local generator is fine-tuned on the references for this
+    many steps. At 0 it is left as it is."""
     finetune_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
-    """Share of the training prompts to fine-tune on. The rest fill the pool."""
+    """The generator is fine-tuned on this share of the training prompts. The corrector learns from
+    the rest."""
     finetune_in_pool: bool = False
-    """Let the prompts that it was tuned on fill the pool too. It is of use with `near_pairs`."""
+    """Let the corrector also learn from the prompts that the generator was fine-tuned on. This is
+    useful together with `loop.near_pairs`."""
     finetune_learning_rate: Positive = 1e-4
-    """AdamW's rate for that fine-tuning."""
+    """The generator is fine-tuned at this learning rate."""
     finetune_select: Literal["loss", "value"] = "loss"
-    """Keep the weights with the lowest loss on validation, or those with the best drafts there."""
+    """Choose which weights fine-tuning keeps: those with the lowest validation loss, or those whose
+    validation drafts have the highest value."""
     options: dict[str, Any] = {}
-    """Extra fields for a server's requests, or free settings for your own class."""
+    """These extra fields are sent with each request to a server, or passed to your own generator
+    class."""
 
     def decoding(self, mode: Literal["greedy", "beam", "sample"]) -> Decoding:
         return Decoding(mode, self.temperature, self.top_k, self.top_p, self.beams)
@@ -252,31 +305,41 @@ PATCH_DEFAULTS: dict[str, dict[str, Any]] = {
 
 class CorrectorSettings(Section):
     kind: str = "seq2seq"
-    """`patch`, `seq2seq`, `causal`, an edit model, or your own class. Default for logs: `patch`."""
+    """Choose the corrector. `patch` makes small edits and learns from a log; it is the default when
+    you name no generator. `seq2seq` and `causal` write the whole text again. The edit models are
+    `lasertagger`, `pie`, `felix`, `editnts` and `levenshtein`. You can also name your own class."""
     model: str = "google/flan-t5-small"
-    """A Hugging Face name or a folder to start from."""
+    """The corrector starts from this Hugging Face model or folder. `patch` and the edit models have
+    defaults of their own."""
     revision: str | None = None
-    """The model's branch, tag or commit."""
+    """Use this branch, tag or commit of that model."""
     learning_rate: Positive = 3e-4
-    """AdamW's peak rate. In each iteration it warms up, then falls to a tenth."""
+    """In each iteration the learning rate rises to this peak, and then falls to a tenth of it.
+    `patch` and the edit models have defaults of their own."""
     lora_rank: Natural = 0
-    """Train LoRA adapters of this rank on every linear layer; 0 trains the model in full."""
+    """Train LoRA adapters of this rank on every linear layer. At 0 the whole model is trained."""
     freeze_embeddings: bool = True
-    """Leave the input and output embeddings as they are."""
+    """Leave the model's input and output embeddings unchanged in training."""
     dropout: bool = False
-    """Use the model's own dropout while learning."""
+    """Use the model's dropout in training. It is on by default for `patch` and the edit models."""
     copy_weight: Annotated[float, Field(gt=0, le=1)] = 0.3
-    """Weight in the loss of tokens copied from the draft; below 1 stresses the edits."""
+    """Tokens that are copied from the draft have this weight in the loss. Below 1, the edits count
+    for more."""
     blind_share: Share = 0.2
-    """Share of pairs that `seq2seq` learns without their feedback, for use without a value."""
+    """A `seq2seq` corrector or an edit model learns this share of its pairs without their feedback,
+    so that it also works without the checker."""
     max_input_tokens: Count = 512
-    """Longer inputs lose the start of their prompt; a draft that alone is longer is left as is."""
+    """The corrector reads at most this many tokens. A longer input loses the start of its prompt,
+    and a draft that is too long by itself is left unchanged."""
     max_new_tokens: Count = 160
-    """The longest correction. Pairs with a longer target are dropped, and counted."""
+    """A correction has at most this many tokens. Training pairs with a longer one are dropped, and
+    counted."""
     max_lossy_share: Share = 0.02
-    """Refuse to train if the tokenizer alters more than this share of targets."""
+    """Training is refused if the tokenizer cannot reproduce more than this share of the corrections
+    exactly."""
     options: dict[str, Any] = {}
-    """The options of `patch` or an edit model, or free settings for your own class."""
+    """These are the options of `patch` or of an edit model, or settings for your own corrector
+    class."""
 
     @model_validator(mode="before")
     @classmethod
@@ -288,113 +351,144 @@ class CorrectorSettings(Section):
 
 class LoopSettings(Section):
     logs: bool = False
-    """Make pairs by corrupting drafts that pass and repairing those that fail. Default: on for
-    `patch`, and where there is no generator and no other source of pairs."""
+    """Train from logged drafts, by corrupting those that pass and repairing those that fail. It is
+    on by default for `patch`, and when there is no generator and no other source of training
+    pairs."""
     spoiled: Count = 30000
-    """For logs: how many corrupted texts to keep, at most. Up to six times as many are scored."""
+    """Training from a log keeps at most this many corrupted texts. Your checker is called on up to
+    six times as many."""
     repairs: Natural = 100
-    """For logs: how many failing drafts the corrector tries to repair in each later iteration."""
+    """From the second iteration on a log, the corrector tries to repair this many failing drafts,
+    and learns from its successes."""
     iterations: Count = 3
-    """Iterations of explore, pair, learn and validate. Raising it continues a run."""
+    """Training runs this many iterations. Each one makes training pairs, learns from them and
+    measures the result. Raise it to continue a finished run."""
     samples: Natural = 6
-    """Drafts sampled per prompt for the first pool."""
+    """When training starts, this many drafts are sampled from the generator for each prompt."""
     steps: Count = 80
-    """Learning steps per iteration."""
+    """The corrector takes this many learning steps in each iteration. The default for `patch` is
+    400."""
     batch_size: Count = 16
-    """Pairs per step."""
+    """Each step learns from this many pairs. The default for `patch` is 32."""
     alpha: Annotated[float, Field(ge=0)] = 3.0
-    """How much a pair's gain in value raises its chance of being drawn."""
+    """The higher this is, the more training prefers pairs with a large gain in value."""
     beta: Annotated[float, Field(ge=0)] = 10.0
-    """How much a pair's similarity raises its chance of being drawn."""
+    """The higher this is, the more training prefers pairs whose two texts are alike."""
     seed: int = 0
-    """Every random choice derives from this."""
+    """Every random choice follows from this seed."""
     feedback: bool | None = None
-    """Show the corrector the value's feedback. Default: on, unless the value needs gold."""
+    """Show the checker's feedback to the corrector. It is on by default, unless the checker reads a
+    known right answer."""
     references: bool = False
-    """Put the training rows' references in the pool."""
+    """Add the references of the training rows to the pool, so that the corrector can learn from
+    them."""
     examples: Place | None = None
-    """File of outside examples for the pool: rows with a training row's `id`, and a `text`."""
+    """Name a file of further texts to add to the pool. Each row has a `text`, and the `id` of a
+    training row."""
     verdicts: Place | None = None
-    """File, glob or folder of people's verdicts, which outrank the value in pairing. Default: the
-    `verdicts` folder inside `problem.train`, if there is one."""
+    """Name a file, folder or glob of people's verdicts on answers. In training, a verdict outranks
+    the checker. The default is the `verdicts` folder inside `problem.train`, if there is one."""
     explore: Literal["pool", "fresh", "none"] = "pool"
-    """Whether exploring corrects hypotheses from the pool, fresh drafts, or nothing."""
+    """From the second iteration, the corrector makes new texts to learn from. Choose whether it
+    corrects texts from the pool, fresh drafts from the generator, or nothing."""
     explore_drafts: Count = 1
-    """Hypotheses per prompt that each iteration tries to correct."""
+    """When it explores, the corrector takes this many texts for each prompt."""
     explore_samples: Count = 2
-    """Corrections sampled for each of them."""
+    """It samples this many corrections of each of those texts."""
     explore_temperature: Positive = 0.8
-    """The temperature of those samples."""
+    """Those corrections are sampled at this temperature."""
     pairing: Literal["value", "lineage", "any"] = "value"
-    """`lineage` pairs a text only with what it was made from. `any` is an ablation: any two."""
+    """Choose which texts of one prompt form a pair. `value` pairs a text with any better one, and
+    `lineage` only with one that it was made from or led to. `any` ignores the value, and is meant
+    for experiments."""
     recent: Count | None = None
-    """Pair only the texts of the latest so many iterations. It needs `explore = "fresh"`."""
+    """Pair only texts from this many of the latest iterations. It needs `explore = "fresh"`."""
     keep_share: Share = 0.1
-    """Share of pairs that teach the corrector to leave a good text alone."""
+    """This share of the pairs teaches the corrector to leave a good text unchanged. The default for
+    `patch` is 0.02."""
     near_pairs: Natural = 0
-    """Worse texts to make per prompt, from a good one: a span cut out, or in a program a slip."""
+    """For each prompt, this many worse texts are made from a good one, by cutting out a few words
+    or by putting a mistake into a program."""
     trims: Natural = 0
-    """Tries to better each first text that falls short, by cutting a span out of it."""
+    """Each failing draft gets this many tries at improving it by cutting out a few words. The best
+    try joins the pool."""
     improve_good: bool = True
-    """Let a text at `problem.target` be the worse of a pair. Turn off if values are continuous."""
+    """Let a text that already passes be the worse one of a pair. Turn this off if the value is
+    continuous, as a classifier's is."""
     max_siblings: Count = 128
-    """Past this many better siblings, a seeded subset stands in for them, and is counted."""
+    """If a text has more better texts than this, its pair is drawn from a random subset of this
+    size."""
     shard_size: Count = 128
-    """Prompts per shard, the unit of caching and of parallel work."""
+    """Prompts are processed in shards of this size. Shards can run in parallel, and a finished one
+    is not repeated after a crash."""
 
 
 class InferenceSettings(Section):
     policy: list[PolicyStep] | None = None
-    """What to try after the exact repairs, in order, while a text falls short: `correct`,
-    `resample`, or `reask` with the feedback. Default: `["correct", "reask"]`, or the best within
-    the budget of `[cost]`. A run that sampled its drafts asks again only in the gateway."""
+    """List what to try, in order, when exact repairs leave a text failing. `correct` uses the
+    corrector, `reask` asks your model again with the feedback, and `resample` asks it again
+    without. The default is `["correct", "reask"]`, or the best policy within a budget under
+    `[cost]`. By default, a run that was trained on sampled drafts asks again only in the
+    gateway."""
     min_right: Annotated[float, Field(ge=0, le=1)] | None = None
-    """Deliver a corrector's or a rule's repair only for kinds of fault where labels show it right
-    this often. Otherwise it is a suggestion. Default: 0.8, or 0 (all) where drafts are sampled."""
+    """A repair by the corrector or by a rule is delivered only once labels show that such repairs
+    are right at least this often. Until then it is only a suggestion. The default is 0.8. For a run
+    that was trained on sampled drafts it is 0, which delivers every repair."""
     rounds: Count = 3
-    """Rounds of correction, at most."""
+    """The corrector works on a text for at most this many rounds. The default for `patch` is 8."""
     stop_at_target: bool = True
-    """Stop once a text reaches `problem.target`. If false, run every round."""
+    """Stop correcting once a text passes. If this is false, every round is run."""
     use_value: bool = True
-    """Let the value give feedback, stop and choose. If false, the corrector works alone."""
+    """Use the checker while correcting, to give feedback, to choose among texts and to know when to
+    stop. If this is false, the corrector works alone."""
     decode: Literal["branch", "greedy", "beam", "sample"] = "branch"
-    """`branch` leaves the texts already seen at the likeliest token; it is greedy with no value."""
+    """Choose how a correction is decoded. `branch` writes the likeliest text that has not been
+    tried yet, and is the same as `greedy` without the checker."""
     beams: Count = 5
-    """Beam width."""
+    """Beam search keeps this many beams."""
     temperature: Positive = 0.7
-    """Sampling temperature."""
+    """Corrections are sampled at this temperature."""
     top_k: Natural = 30
-    """Sample from the k likeliest tokens; 0 is all."""
+    """Each token is sampled from this many of the likeliest ones. Set it to 0 for no limit."""
     top_p: TopP = 1.0
-    """Nucleus sampling; 1 is off."""
+    """Each token is sampled from the likeliest ones that add up to this probability. Set it to 1
+    for no limit."""
     candidates: Count = 1
-    """Corrections a round: one as `decode` says, and the rest sampled. Of those with the highest
-    value, the guards take the one that reads best."""
+    """The corrector writes this many corrections in each round. The first is decoded as `decode`
+    says, and the rest are sampled. If several have the highest value, the guards take the one that
+    reads best."""
     checks: Count = 128
-    """For `patch`: how many edits of a draft the value may check in a round."""
+    """In each round, `patch` has your checker test at most this many edits of a draft."""
     guards: bool = False
-    """Decline a repair that falls short or passes a limit below, and do not learn from it.
-    Default: on for logs."""
+    """Decline a repair that still fails, changes too much or reads badly, and do not learn from it.
+    This is on by default when you train from a log."""
     max_dropped: Positive = 1.5
-    """A repair of n words may drop this many times √n of them, those in the feedback aside."""
+    """Decline repairs that remove too much. Lower is stricter. A draft may lose this number times
+    the square root of its length in words, not counting words that the feedback names."""
     max_added: Positive = 2.0
-    """It may add this many times √n words that neither prompt nor feedback has."""
+    """Decline repairs that add too much. Lower is stricter. The limit is worked out as for
+    `max_dropped`, and counts words that are in neither the prompt nor the feedback."""
     fluency_model: str = "HuggingFaceTB/SmolLM2-135M"
-    """The causal model with which the guards rank repairs; empty for none. It must know the
-    drafts' language. Keep it apart from `evaluation.fluency_model`."""
+    """The guards use this language model to judge how well a repair reads. It must know the
+    language of your drafts, so set it to `""` for code. Use a different one from
+    `evaluation.fluency_model`."""
     max_surprise: Positive = 8.0
-    """How many nats less likely than its draft that model may find an edit, length aside."""
+    """Decline edits that read badly to that model. Lower is stricter."""
     min_confidence: Annotated[float, Field(ge=0, le=1)] | None = None
-    """For `patch`: the least probability that it must give each step of a repair. Default: 0.002,
-    or 0 where a fluency model judges the repair."""
+    """Decline a repair if `patch` gives any of its edits a lower probability than this. The default
+    is 0.002, or 0 when a fluency model judges the repair."""
     keep_bias: Annotated[float, Field(ge=-1, le=1)] = 0.0
-    """For edit models: added to the probability of leaving a token alone."""
+    """An edit model adds this to the probability of leaving a token unchanged. Higher makes fewer
+    edits."""
     edit_threshold: Annotated[float, Field(ge=0, le=1)] = 0.0
-    """For edit models: skip less likely edits, and texts with no token so likely to be wrong."""
+    """An edit model skips any edit with a lower probability than this. It also skips a text in
+    which no token is this likely to be wrong."""
     passes: Count | None = None
-    """For edit models: passes a correction. Default: `levenshtein` 10, `pie` 4, the others 1."""
+    """An edit model goes over a text at most this many times in one correction. The default is 10
+    for `levenshtein`, 4 for `pie` and 1 for the others."""
     placeholder_penalty: Annotated[float, Field(ge=0, le=100)] = 0.0
-    """For `levenshtein`: taken off the log-probability of inserting nothing, for longer texts."""
+    """Raise this to make `levenshtein` write longer texts. It is subtracted from the
+    log-probability of inserting nothing."""
 
     def decoding(self) -> Decoding:
         return Decoding(self.decode, self.temperature, self.top_k, self.top_p, self.beams)
@@ -407,44 +501,50 @@ class InferenceSettings(Section):
 
 class EvaluationSettings(Section):
     temperatures: Annotated[list[Positive], Field(min_length=1)] = [0.4, 0.6, 0.8, 1.0]
-    """Resampling uses whichever of these does best on the validation rows."""
+    """The corrector is compared with a baseline that samples the generator again. The baseline uses
+    whichever of these temperatures does best on the validation rows."""
     reask: bool = False
-    """Add a second rival, tuned likewise: ask the generator again, showing it the feedback."""
+    """Add a second baseline, which asks the generator again and shows it the feedback."""
     samples: Count = 1
-    """Drafts per prompt; more than one needs `generator.decode = "sample"`."""
+    """This many drafts are evaluated for each prompt. More than one needs
+    `generator.decode = "sample"`."""
     fluency_model: str = "openai-community/gpt2"
-    """The causal model that measures perplexity; empty for none."""
+    """This language model measures the perplexity of the results. Set it to `""` to skip that."""
     metrics: list[Metric] = []
-    """Metrics against references, beside BLEU; docs/metrics.md lists them."""
+    """List the metrics to compute against the references, in addition to BLEU."""
     classifier: str | None = None
-    """For `toxicity`: a second scorer, which judges results and takes no part in training."""
+    """In the `toxicity` problem, this second classifier measures the results. It takes no part in
+    training."""
     label: str = "toxic"
-    """Its label that means toxic."""
+    """This label of the second classifier means that a text is toxic."""
     right: str | None = None
-    """What labels a repair right or wrong: a function like the value, as `file.py:name`, which
-    may read gold columns; or `judge`. Its labels decide what is delivered and promoted."""
+    """Label repairs as right or wrong automatically, in addition to `selfcorrect review`. Name a
+    function as `file.py:name`, which is called like a checker and may read a known answer. Or write
+    `judge` to ask a model. The labels decide what is delivered and promoted."""
     judge: JudgeSettings | None = None
-    """For `right = "judge"`: the model to ask, as `[evaluation.judge]`."""
+    """With `right = "judge"`, describe the model to ask in an `[evaluation.judge]` table."""
     longer_generator: bool = False
-    """Add a rival: the generator, fine-tuned on all prompts for its and the corrector's steps."""
+    """Add a baseline in which the generator is fine-tuned on all prompts, for as many steps as it
+    and the corrector took together."""
 
 
 class CostSettings(Section):
     machine_price: Amount | None = None
-    """What an hour of the machine that corrects and trains costs, in any currency."""
+    """Give the price of one hour on the machine that trains and corrects, in any currency."""
     input_price: Amount | None = None
-    """What a million of the generator's input tokens cost. A local one needs no token prices."""
+    """Give the price of a million input tokens of your model. A local model needs no token
+    prices."""
     output_price: Amount | None = None
-    """What a million of its output tokens cost."""
+    """Give the price of a million of its output tokens."""
     retry_seconds: Positive | None = None
-    """How long the generator takes to answer, if it cannot be called to time it."""
+    """Say how long your model takes to answer, if it cannot be called to measure that."""
     max_money: Amount | None = None
-    """Budget: money per 1,000 requests, on top of their drafts. With any budget, training chooses
-    the policy."""
+    """Repairs and retries may cost this much for each 1,000 requests. If you set this or either
+    budget below, training chooses the best policy that keeps within it."""
     max_seconds: Amount | None = None
-    """Budget: the seconds added to a request, at p95."""
+    """Repairs and retries may add this many seconds to a request, at the 95th percentile."""
     max_calls: Amount | None = None
-    """Budget: retries per request, on average over all requests."""
+    """A request may be retried this many times, on average over all requests."""
 
     @property
     def has_budget(self) -> bool:
@@ -453,42 +553,48 @@ class CostSettings(Section):
 
 class ComputeSettings(Section):
     device: str = "auto"
-    """`auto` is CUDA, then MPS, then CPU. Or a torch device, such as `cuda:1`."""
+    """Name the PyTorch device to use, such as `cuda:1`. `auto` takes CUDA if there is one, then
+    MPS, then the CPU."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """`auto` is bfloat16 on a GPU that supports it. On a CPU with AVX-512 BF16 it is that for
-    learning, and float32 for decoding; `bfloat16` there decodes faster. Weights stay float32."""
+    """Choose the precision of the arithmetic; the weights always stay in float32. `auto` uses
+    bfloat16 on a GPU that supports it. On a CPU with AVX-512 BF16, `auto` uses it only for
+    learning, and `bfloat16` makes decoding faster too."""
     threads: Count | None = None
-    """CPU threads for models and SQL. Default: every core."""
+    """Models and SQL queries use this many CPU threads. By default they use every core."""
     cache: str | None = None
-    """A cache folder to share between runs. Default: `cache` inside the run."""
+    """Name a cache folder for several runs to share. The default is `cache` inside the run."""
     checkpoint_steps: Count = 50
-    """Steps between checkpoints inside an iteration."""
+    """Within an iteration, a checkpoint is saved after every so many learning steps."""
     keep_checkpoints: Count = 1
-    """How many of the latest iterations keep their checkpoint. So do the served one and, for
-    rollbacks, as many of those served before it."""
+    """This many of the latest iterations keep their checkpoint. The served checkpoint is kept too,
+    and for rollbacks so are this many of those served before it."""
     retries: Natural = 2
-    """Further attempts of a task after a transient error."""
+    """After a temporary error, such as a lost connection, a task is tried again up to this many
+    times."""
     retry_seconds: Annotated[float, Field(ge=0)] = 5.0
-    """The wait before the first of them; it doubles each time."""
+    """The first of those tries waits this many seconds. The wait doubles each time."""
     sql_memory: Annotated[str, Field(pattern=MEMORY_SIZE)] = "1GB"
-    """DuckDB's memory limit while pairing; past it, DuckDB spills to disk."""
+    """DuckDB may use this much memory to draw the training pairs. Beyond it, DuckDB works on
+    disk."""
     runner: Literal["local", "ray"] = "local"
-    """Where generation and scoring shards run."""
+    """Choose whether generating and checking run in this process or on Ray."""
     ray_address: str | None = None
-    """A Ray cluster's address. Default: start one on this machine."""
+    """Give the address of a Ray cluster. By default one is started on this machine."""
     worker_cpus: Count = 1
-    """CPUs that each Ray worker asks for."""
+    """Each Ray worker asks for this many CPUs."""
     worker_gpus: Annotated[float, Field(ge=0)] = 0.0
-    """GPUs that each Ray worker asks for."""
+    """Each Ray worker asks for this many GPUs."""
     learn_processes: Count = 1
-    """Processes that share each learning step, one per GPU if there are GPUs."""
+    """This many processes share each learning step. If there are GPUs, each process takes one."""
     ledger_url_env: Variable | None = None
-    """The environment variable that holds a PostgreSQL URL. Default: SQLite inside the run."""
+    """To keep the run's history in PostgreSQL, name the environment variable that holds the
+    database's URL. By default the history is a SQLite file inside the run."""
     mirror: Place | None = None
-    """A folder, such as `s3://bucket/runs/first`, for a copy of this run's finished work. Training
-    in an empty run folder goes on from it."""
+    """Keep a copy of the run's finished work in this folder, such as `s3://bucket/runs/first`.
+    Training in an empty run folder continues from that copy."""
     tracker: Literal["mlflow", "wandb"] | None = None
-    """Where to send figures, promotions and settings. Its own environment variables do the rest."""
+    """Send metrics, promotions and settings to `mlflow` or `wandb`. Set the tracker up with its own
+    environment variables."""
 
 
 def _target_of_own_checker(given: dict[str, Any]) -> float | None:

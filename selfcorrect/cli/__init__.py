@@ -9,16 +9,21 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn
 
 from sc_core.base.errors import ERROR_PREFIX, SelfcorrectError, describe, exit_as_error
 from selfcorrect.report.terminal import printable
 
-COMMANDS = (
-    "demo", "init", "check", "train", "evaluate", "correct", "score", "fork",
-    "status", "sql", "audit", "report", "export", "serve", "deploy", "data",
-    "review", "compare", "rollback", "experiment", "classifier",
-)  # fmt: skip
+DESCRIPTION = """\
+Check a language model's answers, and repair the ones that fail.
+Run `selfcorrect COMMAND --help` to learn more about a command."""
+#: What most users need, in the order of their work.
+COMMON = ("init", "check", "correct", "serve", "train", "review", "evaluate", "status", "demo")
+ADVANCED = (
+    *("score", "report", "compare", "rollback", "export", "fork", "sql", "audit"),
+    *("deploy", "data", "experiment", "classifier"),
+)
 
 
 class _Lines(logging.Handler):
@@ -29,23 +34,49 @@ class _Lines(logging.Handler):
 
 
 def build_parser() -> argparse.ArgumentParser:
+    # argparse can list commands only under one heading, so the lists are part of the description.
+    lists = [_listed("commands", COMMON), _listed("advanced commands", ADVANCED)]
     parser = argparse.ArgumentParser(
-        prog="selfcorrect", description="Train a small corrector for a frozen language model."
+        prog="selfcorrect",
+        usage="%(prog)s COMMAND ...",
+        description="\n\n".join([DESCRIPTION, *lists]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        add_help=False,
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name in COMMANDS:
-        module = importlib.import_module(f"selfcorrect.cli.commands.{name}")
-        summary = (module.__doc__ or "").partition("\n")[0]
-        command = commands.add_parser(name, help=summary, description=module.__doc__)
+    _add_help(parser)
+    commands = parser.add_subparsers(
+        prog="selfcorrect", required=True, metavar="COMMAND", help=argparse.SUPPRESS
+    )
+    for name in (*COMMON, *ADVANCED):
+        module = _module(name)
+        command = commands.add_parser(name, description=module.__doc__, add_help=False)
         module.add_arguments(command)
+        _add_help(command)
         command.set_defaults(command=module.run)
     return parser
+
+
+def _module(command: str) -> ModuleType:
+    return importlib.import_module(f"selfcorrect.cli.commands.{command}")
+
+
+def _listed(heading: str, commands: Sequence[str]) -> str:
+    lines = [f"{heading}:"]
+    for name in commands:
+        summary = (_module(name).__doc__ or "").partition("\n")[0]
+        lines.append(f"  {name:<12}{summary}")
+    return "\n".join(lines)
+
+
+def _add_help(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-h", "--help", action="help", help="Show this help.")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     # The libraries hold a million lasting objects, which the default would search again and again.
     gc.set_threshold(50_000)
-    arguments = build_parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    arguments = build_parser().parse_args(words or ["--help"])
     log = logging.getLogger("selfcorrect")
     log.handlers, log.propagate = [_Lines()], False
     log.setLevel(logging.INFO)

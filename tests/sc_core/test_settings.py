@@ -1,10 +1,12 @@
+import re
+
 import pytest
-from support.project import ROOT, cli
+from support.project import ROOT
 
 from sc_core.base.errors import SelfcorrectError
 from sc_core.provenance.fingerprint import Fingerprint
-from sc_core.settings.file import load_settings
-from selfcorrect.cli.templates import settings_reference
+from sc_core.settings.file import KEYS, load_settings
+from sc_core.settings.page import COMMON, settings_page
 
 
 def test_all_faults_come_together_with_the_nearest_key(tmp_path):
@@ -34,28 +36,11 @@ def test_a_secret_in_the_settings_is_refused_and_not_echoed(make_settings, key):
     assert "hunter2" not in str(raised.value)
 
 
-@pytest.mark.parametrize("kind", ["lexical", "custom"])
-def test_init_prints_valid_settings_also_with_every_offer_taken(tmp_path, kind):
-    text = cli("init", kind).out
-    body = text[text.index("[problem]") :]
-    for variant in (text, body.replace("\n# ", "\n")):
-        (file := tmp_path / "s.toml").write_text(variant)
-        assert load_settings(file).problem.kind == kind
-
-
-def test_init_picks_patch_for_logs_and_offers_its_own_defaults(tmp_path):
-    text = cli("init").out
-    assert text == cli("init", "logs").out
-    start = text.index("[problem]")
-    found = []
-    for variant in (text, text[start:].replace("\n# ", "\n")):
-        (file := tmp_path / "s.toml").write_text(variant)
-        found.append(load_settings(file))
-    plain, offered = found
-    assert plain.corrector.kind == "patch" and plain.loop.logs and plain.inference.guards
-    # Its default depends on where the drafts come from, so the template spells it out.
-    offered = offered.replace("inference", min_right=None)
-    assert (offered.loop, offered.inference) == (plain.loop, plain.inference)
+def test_a_checker_and_a_log_are_enough_to_train(tmp_path):
+    (file := tmp_path / "s.toml").write_text('[problem]\nvalue = "a.py:score"\ntrain = "logs"\n')
+    settings = load_settings(file)
+    assert (settings.corrector.kind, settings.problem.target) == ("patch", 1)
+    assert settings.loop.logs and settings.inference.guards
 
 
 #: `demo_log/` holds what a script reads, and no settings.
@@ -68,11 +53,19 @@ def test_the_shipped_settings_are_valid(file):
 
 
 def test_the_reference_page_is_current():
-    assert (ROOT / "docs/settings.md").read_text() == settings_reference(), "run `make docs`"
+    assert (ROOT / "docs/settings.md").read_text() == settings_page(), "run `make docs`"
+
+
+def test_the_page_has_a_dozen_keys_first_and_every_other_under_advanced():
+    common, advanced = settings_page().split("## Advanced")
+    assert re.findall(r"^\| `(.+?)`", common, re.MULTILINE) == list(COMMON) and len(COMMON) <= 12
+    for key in set(KEYS) - set(COMMON):
+        section, name = key.split(".")
+        assert f"\n| `{name}` |" in advanced.split(f"### [{section}]")[1].split("###")[0], key
 
 
 def test_a_long_meaning_stays_in_its_row_of_the_reference():
-    rows = [line for line in settings_reference().splitlines() if line.startswith("|")]
+    rows = [line for line in settings_page().splitlines() if line.startswith("|")]
     assert rows and all(row.endswith("|") for row in rows)
 
 

@@ -1,10 +1,14 @@
-"""Run the named checks of a run's datapool: one in full, or the first rows of each."""
+"""Look for common problems in a run's training data.
+
+Each audit is a ready-made query. Name one to see all of its rows, or none to see the first rows of
+each.
+"""
 
 import json
 from argparse import ArgumentParser, Namespace
 
 from sc_sql.queries import audits, query
-from selfcorrect.cli.commands import add_query_options, add_run
+from selfcorrect.cli.commands import add_format, add_memory, add_run, advanced_options
 
 FIRST_ROWS = 12
 TEXTS = {"prompt", "text", "before", "after"}
@@ -12,9 +16,15 @@ TEXTS = {"prompt", "text", "before", "after"}
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_run(parser)
-    parser.add_argument("name", metavar="NAME", nargs="?", help=", ".join(audits()))
-    parser.add_argument("--id", help="the hypothesis_id, for lineage")
-    add_query_options(parser)
+    names = ", ".join(audits())
+    parser.add_argument("name", metavar="NAME", nargs="?", help=f"The audits are {names}.")
+    add_format(parser)
+
+    advanced = advanced_options(parser)
+    advanced.add_argument(
+        "--id", help="For the lineage audit, give the hypothesis_id of the text to trace."
+    )
+    add_memory(advanced)
 
 
 def run(arguments: Namespace) -> None:

@@ -1,24 +1,54 @@
-"""Train a small multi-label classifier, for use as a toxicity scorer, or measure one."""
+"""Train or measure a classifier for the toxicity problem."""
 
 import json
 import logging
 from argparse import ArgumentParser, Namespace
 
-from selfcorrect.cli.commands import add_json, positive, whole_path
+from selfcorrect.cli.commands import add_json, advanced_options, positive, whole_path
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="an encoder to train, or a classifier")
-    parser.add_argument("--train", metavar="FILE", type=whole_path, help="rows of text and labels")
-    parser.add_argument("--out", metavar="DIR", type=whole_path, help="a new folder, for --train")
-    parser.add_argument("--test", metavar="FILE", type=whole_path, nargs="+", default=[])
-    parser.add_argument(
-        "--steps", type=positive(int), default=400, help="of 32 rows (default: 400)"
+    add = parser.add_argument
+    add(
+        "model",
+        metavar="MODEL",
+        help="Name an encoder to train or a classifier to measure, as a Hugging Face model or a "
+        "folder.",
     )
-    parser.add_argument("--learning-rate", type=positive(float), default=1e-4)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--label", default="toxic", help="picks a long text's window")
+    add("--train", metavar="FILE", type=whole_path, help="Train on these rows of text and labels.")
+    add("--out", metavar="DIR", type=whole_path, help="Write what was trained to this new folder.")
+    add(
+        "--test",
+        metavar="FILE",
+        type=whole_path,
+        nargs="+",
+        default=[],
+        help="Measure the classifier on these files.",
+    )
     add_json(parser)
+
+    add = advanced_options(parser).add_argument
+    add(
+        "--steps",
+        metavar="N",
+        type=positive(int),
+        default=400,
+        help="Train for this many steps of 32 rows. The default is %(default)s.",
+    )
+    add(
+        "--learning-rate",
+        metavar="RATE",
+        type=positive(float),
+        default=1e-4,
+        help="Train at this learning rate. The default is %(default)s.",
+    )
+    add("--seed", type=int, default=0, help="Every random choice follows from this seed.")
+    add(
+        "--label",
+        default="toxic",
+        help="A long text is judged by the part of it that scores highest on this label. The "
+        "default is %(default)s.",
+    )
 
 
 def run(arguments: Namespace) -> None:

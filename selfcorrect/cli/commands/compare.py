@@ -1,23 +1,34 @@
-"""Set two runs or iterations side by side: the paired difference, and the answers that changed."""
+"""Compare two runs, or two iterations of one run.
+
+It shows how far B is ahead of A on the rows that they share, and which answers changed.
+"""
 
 import json
 from argparse import ArgumentParser, Namespace
 
-from selfcorrect.cli.commands import add_json
+from selfcorrect.cli.commands import add_json, add_split, advanced_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("a", metavar="A", help="DIR for its served iteration, or DIR@ITERATION")
-    parser.add_argument("b", metavar="B", help="likewise; the difference is B less A")
-    parser.add_argument("--split", choices=["validation", "test"], default="validation")
     parser.add_argument(
+        "a",
+        metavar="A",
+        help="Name a run's folder to use the iteration that it serves, or choose an iteration, "
+        "as in runs/first@2.",
+    )
+    parser.add_argument("b", metavar="B", help="Name the other run or iteration in the same way.")
+    add_json(parser)
+
+    advanced = advanced_options(parser)
+    add_split(advanced, default="validation")
+    advanced.add_argument(
         "--examples",
         type=int,
         default=10,
         metavar="N",
-        help="how many changed answers to show, the largest changes first (default: 10)",
+        help="Show this many changed answers, the largest changes first. The default is "
+        "%(default)s.",
     )
-    add_json(parser)
 
 
 def run(arguments: Namespace) -> None:

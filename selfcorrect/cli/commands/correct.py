@@ -1,4 +1,8 @@
-"""Correct each row of a file, and print one JSON line for each, in order."""
+"""Repair the drafts in a file.
+
+It prints one line of JSON for each row, in order. The line has the best `text`, whether that text
+`passed` the checker, and the step that wrote it as `by`.
+"""
 
 import logging
 from argparse import ArgumentParser, Namespace
@@ -6,8 +10,13 @@ from collections import Counter
 from dataclasses import asdict
 
 from sc_core.base.errors import SelfcorrectError
-from selfcorrect.cli.commands import add_corrector, add_overrides, add_rows
-from selfcorrect.cli.json_lines import print_json_line
+from selfcorrect.cli.commands import (
+    add_overrides,
+    add_rows,
+    add_source,
+    add_trust,
+    advanced_options,
+)
 
 NOTES = {
     "cut_off": "texts were cut off at max_new_tokens",
@@ -27,20 +36,29 @@ log = logging.getLogger("selfcorrect")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_corrector(parser, "a settings file, a run or an export")
+    add_source(parser)
     add_rows(parser)
-    parser.add_argument("--trajectory", action="store_true", help="also print every round")
     parser.add_argument(
-        "--explain", action="store_true", help="also print what was kept, deleted, inserted, moved"
+        "--explain",
+        action="store_true",
+        help="Also print which words were kept, deleted, inserted and moved.",
     )
     add_overrides(parser)
+
+    advanced = advanced_options(parser)
+    advanced.add_argument(
+        "--trajectory",
+        action="store_true",
+        help="Also print the text and the value after each round of repair.",
+    )
+    add_trust(advanced)
 
 
 def run(arguments: Namespace) -> None:
     from sc_core.correctors.editing.explaining import marked_up
     from selfcorrect.api.loaded import BATCH_ROWS, LoadedCorrector
     from selfcorrect.api.locating import locate
-    from selfcorrect.cli.given_rows import given_rows
+    from selfcorrect.cli.rows import given_rows, print_json_line
 
     located = locate(arguments.run, arguments.overrides, arguments.trust_remote_code)
     corrector = LoadedCorrector(*located)

@@ -1,17 +1,31 @@
-"""Prepare a public data set as train, validation and test files."""
+"""Download a public data set for the examples.
+
+It writes the training, validation and test rows as JSON Lines files.
+"""
 
 from argparse import ArgumentParser, Namespace
 
 from sc_core.datasets import DATA_SETS
-from selfcorrect.cli.commands import whole_path
+from selfcorrect.cli.commands import advanced_options, whole_path
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", choices=DATA_SETS, help=", ".join(DATA_SETS))
+    names = ", ".join(DATA_SETS)
+    parser.add_argument("name", metavar="NAME", choices=DATA_SETS, help=f"The sets are {names}.")
     parser.add_argument(
-        "--from", dest="source", metavar="DIR", type=whole_path, help="default: download"
+        "--out",
+        required=True,
+        metavar="DIR",
+        type=whole_path,
+        help="Write the files to this folder.",
     )
-    parser.add_argument("--out", required=True, metavar="DIR", type=whole_path)
+    advanced_options(parser).add_argument(
+        "--from",
+        dest="source",
+        metavar="DIR",
+        type=whole_path,
+        help="Read the original files from this folder instead of downloading them.",
+    )
 
 
 def run(arguments: Namespace) -> None:

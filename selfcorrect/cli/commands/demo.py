@@ -1,22 +1,31 @@
-"""Do the whole job on bundled prompts or a bundled log, and show drafts before and after."""
+"""Train on bundled data, and show drafts before and after repair."""
 
 import shutil
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from selfcorrect.cli.commands import add_overrides, whole_path
+from selfcorrect.cli.commands import add_overrides, advanced_options, whole_path
 
 FILES = Path(__file__).parents[2] / "demo_files"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--logs", action="store_true", help="train `patch` on a log of SQL, with no generator"
+        "--logs",
+        action="store_true",
+        help="Train from a bundled log of SQL queries. Without this, the demo samples its drafts "
+        "from a small model.",
     )
-    parser.add_argument(
-        "--run", metavar="DIR", type=whole_path, help="default: runs/demo, or runs/demo-logs"
+
+    advanced = advanced_options(parser)
+    advanced.add_argument(
+        "--run",
+        metavar="DIR",
+        type=whole_path,
+        help="Keep the run in this folder. The default is runs/demo, or runs/demo-logs with "
+        "--logs.",
     )
-    add_overrides(parser)
+    add_overrides(advanced)
 
 
 def run(arguments: Namespace) -> None:

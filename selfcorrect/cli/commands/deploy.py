@@ -1,14 +1,27 @@
-"""Register every flow as a deployment on PREFECT_API_URL, and serve them."""
+"""Let a Prefect server schedule training and evaluation.
+
+It registers every flow as a deployment on the server at PREFECT_API_URL. It then keeps running, to
+carry out the flow runs that the server schedules.
+"""
 
 import os
 from argparse import ArgumentParser, Namespace
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--name", default="selfcorrect", help="the deployments' name (default: selfcorrect)"
+    add = parser.add_argument
+    add(
+        "--name",
+        default="selfcorrect",
+        help="Give the deployments this name. The default is %(default)s.",
     )
-    parser.add_argument("--limit", type=int, default=1, help="flow runs at a time (default: 1)")
+    add(
+        "--limit",
+        metavar="N",
+        type=int,
+        default=1,
+        help="Carry out at most this many flow runs at a time. The default is %(default)s.",
+    )
 
 
 def run(arguments: Namespace) -> None:

@@ -1,17 +1,28 @@
-"""Show what is delivered on the test prompts, and compare the corrector with asking again."""
+"""Measure a trained run on its test rows.
+
+It shows how many failing drafts your application would get repaired, and compares the corrector
+with asking your model again.
+"""
 
 import json
 from argparse import ArgumentParser, Namespace
 
-from selfcorrect.cli.commands import add_json, add_overrides, add_run
+from selfcorrect.cli.commands import add_json, add_overrides, add_run, add_split, advanced_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_run(parser)
-    parser.add_argument("--split", choices=["test", "validation"], default="test")
-    parser.add_argument("--iteration", type=int, help="default: the served one")
-    add_overrides(parser)
     add_json(parser)
+
+    advanced = advanced_options(parser)
+    add_split(advanced, default="test")
+    advanced.add_argument(
+        "--iteration",
+        metavar="N",
+        type=int,
+        help="Measure the corrector of this iteration instead of the one that is served.",
+    )
+    add_overrides(advanced)
 
 
 def run(arguments: Namespace) -> None:

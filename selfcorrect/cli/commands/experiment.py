@@ -1,29 +1,62 @@
-"""Run one of the paper's seven experiments, and write its table and plot."""
+"""Repeat one of the seven experiments of Welleck et al. (2022).
+
+It trains the runs that the experiment compares, and writes a table and a plot.
+"""
 
 import json
 import logging
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from selfcorrect.cli.commands import add_json, add_overrides, positive, whole_path
+from selfcorrect.cli.commands import (
+    add_json,
+    add_overrides,
+    add_split,
+    advanced_options,
+    positive,
+    whole_path,
+)
 
 NAMES = ("problems", "gain", "larger-generator", "feedback", "rounds", "pairing", "exploration")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", choices=NAMES, help=", ".join(NAMES))
-    parser.add_argument(
-        "configs", metavar="CONFIG", nargs="+", type=whole_path, help="several for `problems`"
+    add = parser.add_argument
+    add("name", metavar="NAME", choices=NAMES, help=f"The experiments are {', '.join(NAMES)}.")
+    add(
+        "configs",
+        metavar="CONFIG",
+        nargs="+",
+        type=whole_path,
+        help="Name a settings file. The problems experiment takes several.",
     )
-    parser.add_argument(
-        "--out", metavar="DIR", type=whole_path, default="experiments", help="default: experiments"
+    add(
+        "--out",
+        metavar="DIR",
+        type=whole_path,
+        default="experiments",
+        help="Keep the runs and the results in this folder. The default is %(default)s.",
     )
-    parser.add_argument("--seeds", metavar="N", nargs="+", type=int, help="default: loop.seed")
-    parser.add_argument("--split", choices=["test", "validation"], default="test")
-    parser.add_argument("--model", help="for larger-generator: that generator")
-    parser.add_argument("--rounds", type=positive(int), help="for rounds: how many (default: 5)")
-    add_overrides(parser)
     add_json(parser)
+
+    advanced = advanced_options(parser)
+    add = advanced.add_argument
+    add(
+        "--seeds",
+        metavar="N",
+        nargs="+",
+        type=int,
+        help="Repeat the experiment with each of these seeds. The default is loop.seed.",
+    )
+    add("--model", help="For the larger-generator experiment, name the larger model.")
+    add(
+        "--rounds",
+        metavar="N",
+        type=positive(int),
+        help="For the rounds experiment, measure up to this many rounds. The default is 5.",
+    )
+    add_split(advanced, default="test")
+    add_overrides(advanced)
 
 
 def run(arguments: Namespace) -> None:

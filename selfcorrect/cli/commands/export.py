@@ -1,9 +1,12 @@
-"""Write a self-contained corrector with its model card, or the pairs for preference training."""
+"""Write a run's corrector to a folder that you can ship.
+
+The export holds the model, your checker and a model card, but none of the training rows.
+"""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from selfcorrect.cli.commands import add_run, path_or_url
+from selfcorrect.cli.commands import add_run, advanced_options, path_or_url
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,16 +15,23 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out",
         metavar="DIR",
         type=path_or_url,
-        help="a new folder for the corrector, s3://bucket/folder, or hf://owner/name[@branch]",
+        help="Write the corrector to this new folder. It may also be s3://bucket/folder, or a "
+        "repository on a model hub as hf://owner/name[@branch].",
     )
-    parser.add_argument(
-        "--public", action="store_true", help="let a hub's repository be public (default: private)"
+
+    add = advanced_options(parser).add_argument
+    add(
+        "--public",
+        action="store_true",
+        help="Let the repository on the model hub be public. It is private by default.",
     )
-    parser.add_argument(
+    add(
         "--pairs",
         metavar="FILE",
         type=path_or_url,
-        help="a new JSON Lines file of prompt, chosen and rejected, here or on S3",
+        help="Write the training pairs to this new JSON Lines file, on this machine or on S3. "
+        "Each row has a prompt, a chosen text and a rejected one, as preference training "
+        "needs.",
     )
 
 

@@ -1,4 +1,7 @@
-"""Train a new run with changed settings, reusing all of an old run that they do not affect."""
+"""Train a copy of a run with other settings.
+
+The new run reuses all of the old run's work that the change does not affect.
+"""
 
 import json
 import logging
@@ -9,10 +12,17 @@ from selfcorrect.cli.commands import add_overrides, add_run, whole_path
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_run(parser, "the run to start from; it is only read")
-    parser.add_argument("new", metavar="NEW_DIR", type=whole_path, help="the new run's folder")
-    parser.add_argument("--config", type=whole_path, help="default: the old run's settings")
+    add_run(parser, "Name the run to start from. It is not changed.")
+    parser.add_argument(
+        "new", metavar="NEW_DIR", type=whole_path, help="Name a folder for the new run."
+    )
     add_overrides(parser)
+    parser.add_argument(
+        "--config",
+        metavar="FILE",
+        type=whole_path,
+        help="Use this settings file instead of the old run's settings.",
+    )
 
 
 def run(arguments: Namespace) -> None:

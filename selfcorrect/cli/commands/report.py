@@ -1,4 +1,4 @@
-"""Write a run's report: one HTML file that works offline."""
+"""Write a run's results as one HTML page that works offline."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -7,7 +7,12 @@ from selfcorrect.cli.commands import add_run, whole_path
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_run(parser)
-    parser.add_argument("--out", metavar="FILE", type=whole_path, help="default: DIR/report.html")
+    parser.add_argument(
+        "--out",
+        metavar="FILE",
+        type=whole_path,
+        help="Write the page to this file. The default is report.html in the run's folder.",
+    )
 
 
 def run(arguments: Namespace) -> None:

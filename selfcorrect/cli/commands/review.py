@@ -1,6 +1,7 @@
-"""Label repairs as right or wrong, on a page that only this machine can open.
+"""Label repairs as right or wrong in your browser.
 
-Each label is stored in the run at once, and changes what is delivered without retraining.
+A corrector's repairs are only suggestions until labels show that they are right. Each label is
+saved in the run at once, and takes effect without retraining. Only this machine can open the page.
 """
 
 import logging
@@ -10,24 +11,29 @@ from contextlib import suppress
 from datetime import date
 
 from sc_core.base.sockets import listen_or_explain
-from selfcorrect.cli.commands import add_run, whole_path
+from selfcorrect.cli.commands import add_run, advanced_options, whole_path
 
 log = logging.getLogger("selfcorrect")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_run(parser)
-    add = parser.add_argument
-    add(
-        "--log", metavar="DIR", type=whole_path, help="review what a gateway's log shows it changed"
+    parser.add_argument(
+        "--log",
+        metavar="DIR",
+        type=whole_path,
+        help="Review the answers that the gateway changed or held back, from its log in this "
+        "folder.",
     )
+
+    add = advanced_options(parser).add_argument
     add(
         "--day",
         metavar="YYYY-MM-DD",
         type=date.fromisoformat,
-        help="with --log, the day to review (default: the latest with a change)",
+        help="With --log, review this day. The default is the latest day with a change.",
     )
-    add("--port", type=int, default=0, help="default: a free one")
+    add("--port", type=int, default=0, help="Serve the page on this port instead of any free one.")
 
 
 def run(arguments: Namespace) -> None:

@@ -1,7 +1,7 @@
-"""Serve the checkpoint that a run served before its latest promotion.
+"""Go back to the corrector that a run served before.
 
-Nothing is promoted after that until you lift the rollback. It works while the run trains, and a
-server on the run takes the change up by itself.
+No newer corrector is served until you lift the rollback. You can do this while the run trains, and
+a gateway that serves the run follows by itself.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -12,7 +12,9 @@ from selfcorrect.cli.commands import add_run
 def add_arguments(parser: ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument(
-        "--lift", action="store_true", help="end the rollback, and promote the latest if it gains"
+        "--lift",
+        action="store_true",
+        help="End the rollback. The latest corrector is served again if it is better.",
     )
 
 

@@ -1,4 +1,7 @@
-"""Print the value and feedback of each row's draft, as JSON Lines."""
+"""Run your checker on the drafts in a file.
+
+It prints one line of JSON for each row, with the draft's value and the checker's feedback.
+"""
 
 import logging
 import statistics
@@ -6,7 +9,6 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from selfcorrect.cli.commands import add_config, add_overrides, add_rows
-from selfcorrect.cli.json_lines import print_json_line
 
 if TYPE_CHECKING:
     from sc_core.data.records import Row, Score
@@ -21,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from sc_core.problems import build_problem
     from sc_core.settings.file import load_settings
-    from selfcorrect.cli.given_rows import given_rows
+    from selfcorrect.cli.rows import given_rows, print_json_line
 
     problem = build_problem(load_settings(arguments.config, arguments.overrides))
     # With no training file, `problem.columns` can only be meant for this one.

@@ -1,7 +1,9 @@
-"""Serve as a gateway that checks and repairs a model's answers.
+"""Run a gateway that checks and repairs your model's answers.
 
-With only --upstream, it holds each answer to its request's own schema and tools. A settings file
-adds your checker, and a run its corrector. A file of [tasks.NAME] tables serves several of those.
+Your application sends its requests to the gateway in place of the model's server. With only
+--upstream, each answer is checked against the schema and the tools in its own request. Name a
+checker or a settings file to apply your own checks too, and a run to use its corrector. To serve
+several of these at once, name a file with a [tasks.NAME] table for each.
 """
 
 import logging
@@ -13,7 +15,14 @@ from typing import TYPE_CHECKING
 
 from sc_core.base.errors import SelfcorrectError, missing_extra
 from sc_core.base.sockets import listen_or_explain
-from selfcorrect.cli.commands import add_corrector, add_overrides, positive, whole_path
+from selfcorrect.cli.commands import (
+    OptionList,
+    add_overrides,
+    add_source,
+    add_trust,
+    positive,
+    whole_path,
+)
 from selfcorrect.gateway.options import DEFAULT_TASK, KEY_VARIABLE, VERDICT_KEY_VARIABLE, Options
 
 if TYPE_CHECKING:
@@ -23,76 +32,158 @@ log = logging.getLogger("selfcorrect")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_corrector(parser, "a settings file, a file of tasks, a run or an export", is_optional=True)
+    add_source(parser, is_optional=True)
     add = parser.add_argument
-    add("--upstream", metavar="URL", type=_upstream, help="as https://api.openai.com/v1")
+    add(
+        "--upstream",
+        metavar="URL",
+        type=_upstream,
+        help="Forward requests to this server, such as https://api.openai.com/v1.",
+    )
+    add(
+        "--port",
+        type=int,
+        default=8000,
+        help="Listen on this port. The default is %(default)s, and 0 picks a free one.",
+    )
+    add(
+        "--log",
+        metavar="DIR",
+        type=whole_path,
+        help="Log the requests, answers and verdicts in this folder, so that you can train on "
+        "them.",
+    )
     add(
         "--run",
         dest="watched",
         metavar="DIR",
         type=whole_path,
-        help="with a settings file: serve this run from its first iteration on",
+        help="Together with a checker or a settings file, use this run's corrector. The run need "
+        "not exist yet: the gateway picks up each better corrector as it is trained.",
     )
-    add("--shadow", action="store_true", help="return every draft, and log what would be done")
+    add(
+        "--shadow",
+        action="store_true",
+        help="Return every answer unchanged, and only log what would have been done.",
+    )
+    add_overrides(parser)
+    _add_checking(parser.add_argument_group("advanced options for checking"))
+    _add_access(parser.add_argument_group("advanced options for access"))
+    _add_log(parser.add_argument_group("advanced options for the log"))
+    _add_limits(parser.add_argument_group("advanced options for time and load"))
+
+
+def _add_checking(options: OptionList) -> None:
+    add = options.add_argument
     add(
         "--stream",
         choices=["hold", "live"],
         default=Options.stream,
-        help="hold a stream until it is checked (default), or send it live and only log the check",
+        help="By default a streamed answer is held until it has been checked. With live, it is "
+        "passed on at once, and the check is only logged.",
     )
-    add("--score-calls", action="store_true", help="give tool calls to the checker too")
-    add_overrides(parser)
-    _add_access(parser)
-    _add_log(parser)
-    _add_limits(parser)
+    add("--score-calls", action="store_true", help="Run your checker on tool calls too.")
+    add_trust(options)
 
 
-def _add_access(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("who may use it").add_argument
-    add("--port", type=int, default=8000, help="default: 8000; 0 picks a free one")
-    add("--host", default="127.0.0.1", help="default: 127.0.0.1. Any other needs a key, or --open")
+def _add_access(options: OptionList) -> None:
+    add = options.add_argument
+    add(
+        "--host",
+        default="127.0.0.1",
+        help="Listen on this address. The default is %(default)s, which only this machine can "
+        "reach. Any other needs a key for the clients, or --open.",
+    )
     add(
         "--api-key-env",
         metavar="NAME",
-        help=f"the variable with the key that clients must send (default: {KEY_VARIABLE}, if set)",
+        help="Clients must send the key that is in this environment variable. The default is "
+        f"{KEY_VARIABLE}, if it is set.",
     )
-    add("--open", action="store_true", help="let other machines in with no key")
-    for flag, metavar, kind, meaning in [
-        ("--allow-origin", "URL", _origin, "let the web pages of this origin in"),
-        ("--allow-host", "NAME", str.lower, "with no key: a name by which clients reach it"),
-    ]:
-        shown = f"{meaning}; may be repeated"
-        add(flag, metavar=metavar, type=kind, action="append", default=[], help=shown)
+    add("--open", action="store_true", help="Let other machines use the gateway without a key.")
+    add(
+        "--allow-origin",
+        metavar="URL",
+        type=_origin,
+        action="append",
+        default=[],
+        help="Let web pages from this origin use the gateway. You can repeat this.",
+    )
+    add(
+        "--allow-host",
+        metavar="NAME",
+        type=str.lower,
+        action="append",
+        default=[],
+        help="Without a key, also accept requests that are addressed to this host name. You can "
+        "repeat this.",
+    )
 
 
-def _add_log(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("the log").add_argument
-    add("--log", metavar="DIR", type=whole_path, help="keep traffic and verdicts here, to train on")
-    add("--log-size", type=_size, default="1GB", help="then the oldest goes (default: 1GB)")
+def _add_log(options: OptionList) -> None:
+    add = options.add_argument
+    add(
+        "--log-size",
+        metavar="SIZE",
+        type=_size,
+        default="1GB",
+        help="When the log grows past this size, its oldest part is deleted. The default is "
+        "%(default)s.",
+    )
     add(
         "--log-field",
         metavar="NAME",
         action="append",
         default=[],
-        help="also log this field of a request; may be repeated",
+        help="Also log this field of each request. You can repeat this.",
     )
-    add("--redact", metavar="FILE.py:NAME", help="a function that cleans each logged text")
+    add(
+        "--redact",
+        metavar="FILE.py:NAME",
+        help="Pass each text through this function before it is logged, to remove private data.",
+    )
 
 
-def _add_limits(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("limits").add_argument
-    for flag, default, meaning in [
-        ("--deadline", Options.deadline, "after this, a draft is returned as it is"),
-        ("--drain", 20.0, "on SIGTERM, how long open requests have"),
-    ]:
-        shown = f"{meaning} (default: %(default)g)"
-        add(flag, metavar="SECONDS", type=positive(float), default=default, help=shown)
-    for flag, count, meaning in [
-        ("--max-batch", Options.max_batch, "rows corrected together"),
-        ("--max-waiting", Options.max_waiting, "past this, answer 429, or with the draft"),
-        ("--max-values", Options.max_values, "copies of the checker that may run at once"),
-    ]:
-        add(flag, metavar="N", type=int, default=count, help=f"{meaning} (default: %(default)d)")
+def _add_limits(options: OptionList) -> None:
+    add = options.add_argument
+    add(
+        "--deadline",
+        metavar="SECONDS",
+        type=positive(float),
+        default=Options.deadline,
+        help="If a repair takes longer than this, the answer is returned unchanged. The default "
+        "is %(default)g.",
+    )
+    add(
+        "--drain",
+        metavar="SECONDS",
+        type=positive(float),
+        default=20.0,
+        help="After SIGTERM, open requests get this long to finish. The default is %(default)g.",
+    )
+    add(
+        "--max-batch",
+        metavar="N",
+        type=int,
+        default=Options.max_batch,
+        help="The corrector repairs up to this many answers at once. The default is %(default)s.",
+    )
+    add(
+        "--max-waiting",
+        metavar="N",
+        type=int,
+        default=Options.max_waiting,
+        help="Up to this many answers may wait for the corrector. Beyond that, a forwarded "
+        "answer is returned unchanged, and any other request gets status 429. The default "
+        "is %(default)s.",
+    )
+    add(
+        "--max-values",
+        metavar="N",
+        type=int,
+        default=Options.max_values,
+        help="Up to this many copies of your checker run at once. The default is %(default)s.",
+    )
 
 
 def run(arguments: Namespace) -> None:

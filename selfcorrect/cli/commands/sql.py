@@ -1,17 +1,19 @@
-"""Run read-only SQL on a run's datapool.
+"""Query a run's data with SQL.
 
-The views are prompts, hypotheses, improving_pairs, pairs, trajectories, outputs, repeats and run.
+The query cannot change anything. The main views are prompts, hypotheses (every text that was
+checked), pairs (what the corrector learned from) and outputs. The query SHOW TABLES lists them all.
 """
 
 from argparse import ArgumentParser, Namespace
 
-from selfcorrect.cli.commands import add_query_options, add_run
+from selfcorrect.cli.commands import add_format, add_memory, add_run, advanced_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_run(parser)
-    parser.add_argument("query", metavar="QUERY", help="one SELECT statement")
-    add_query_options(parser)
+    parser.add_argument("query", metavar="QUERY", help="Write one SELECT statement.")
+    add_format(parser)
+    add_memory(advanced_options(parser))
 
 
 def run(arguments: Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Show a run's stages, times, failures and next step."""
+"""Show how far a run has come, and what to do next."""
 
 import json
 from argparse import ArgumentParser, Namespace

@@ -1,4 +1,8 @@
-"""Run or resume the loop, up to loop.iterations."""
+"""Train a corrector, or resume a run that was stopped.
+
+Everything that training makes is kept in the run's folder. To train a finished run further, raise
+loop.iterations and give the same command again.
+"""
 
 import json
 from argparse import ArgumentParser, Namespace
@@ -9,7 +13,11 @@ from selfcorrect.cli.commands import add_config, add_json, add_overrides, whole_
 def add_arguments(parser: ArgumentParser) -> None:
     add_config(parser)
     parser.add_argument(
-        "--run", required=True, metavar="DIR", type=whole_path, help="the run's folder"
+        "--run",
+        required=True,
+        metavar="DIR",
+        type=whole_path,
+        help="Keep the run in this folder, such as runs/first.",
     )
     add_overrides(parser)
     add_json(parser)
