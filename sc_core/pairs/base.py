@@ -1,7 +1,7 @@
 """What a source of pairs is, and the records that it reads and makes."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -77,6 +77,8 @@ class Logs:
     faults: Survey
     #: About how many distinct passing drafts the whole run has.
     passing_in_run: float
+    #: The texts that people wrote or approved in place of a draft.
+    rewrites: Mapping[Draft, Sequence[str]] = field(default_factory=dict)
     #: What the sources tried and left out, by reason.
     dropped: Counter[str] = field(default_factory=Counter)
 

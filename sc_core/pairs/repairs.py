@@ -1,23 +1,21 @@
 """Pairs from failing drafts that a search repaired, with no model: by a few edits and checks."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import combinations, pairwise
 
 import Levenshtein
 
 from sc_core.base.grouping import grouped
 from sc_core.pairs.base import Draft, Logs, Made, Source
-from sc_core.pairs.retries import recorded_answers
+from sc_core.pairs.offenders import offending_spans, suspect_words
+from sc_core.pairs.retries import LEAST_LIKENESS, changes_between, recorded_answers, with_changes
 from sc_core.repair.guards import Passage, damage, surprises
 from sc_core.text.corpus import Corpus
-from sc_core.text.edits import Edit, Scope, differences, match_case, scoped
+from sc_core.text.edits import Edit, Scope, match_case, scoped
 from sc_core.text.feedback import faults
-from sc_core.text.tokens import Text, split
+from sc_core.text.tokens import Text, is_word, split
 
-#: Another answer lends its edits only if it is this much like the draft,
-LEAST_LIKENESS = 0.5
-#: and differs in no more than so many ways. Otherwise it is a different answer, and no repair.
+#: Another answer lends its edits only if it differs from the draft in no more than so many ways.
 MOST_CHANGES = 8
 #: These bound the checks that one draft costs.
 MOST_LENDERS = 4
@@ -40,10 +38,20 @@ class Repairs(Source):
     query = "repairs"
     makes_texts = True
 
-    def texts(self, logs: Logs, surveyed: Any, seed: int) -> Iterator[Made]:
+    def survey(self, logs: Logs) -> list[str]:
+        return suspect_words(logs)
+
+    def texts(self, logs: Logs, surveyed: list[str], seed: int) -> Iterator[Made]:
         answers = passing_answers(logs)
+        suspects = frozenset(surveyed)
         for draft in logs.failing:
-            if repair := borrowed_repair(logs, draft, answers) or guessed_repair(logs, draft):
+            # A guess is worth less than what the model itself did about the fault.
+            if any(
+                each.score.reaches(logs.problem.target) for each in recorded_answers(logs, draft)
+            ):
+                continue
+            repair = borrowed_repair(logs, draft, answers) or guessed_repair(logs, draft, suspects)
+            if repair:
                 yield repair
 
 
@@ -53,17 +61,20 @@ def passing_answers(logs: Logs) -> dict[str, list[str]]:
 
 
 def borrowed_repair(logs: Logs, draft: Draft, answers: dict[str, list[str]]) -> Made | None:
-    """The smallest repair that takes its edits from a better answer to the same prompt."""
-    recorded = [made.text for made in recorded_answers(logs, draft)]
-    lenders = dict.fromkeys([*recorded, *answers.get(draft.prompt, ())])
-    texts = _borrowed_texts(split(draft.text), [split(text) for text in lenders], logs.corpus)
+    """The smallest repair that takes its edits from a passing answer to the same prompt."""
+    lenders = [split(text) for text in dict.fromkeys(answers.get(draft.prompt, ()))]
+    texts = _borrowed_texts(split(draft.text), lenders, logs.corpus)
     return _best_repair(logs, draft, texts, "borrowed")
 
 
-def guessed_repair(logs: Logs, draft: Draft) -> Made | None:
-    """The smallest repair that can be guessed from the feedback."""
-    texts = _guessed_texts(split(draft.text), draft.score.feedback, logs.corpus)
-    return _best_repair(logs, draft, texts, "search")
+def guessed_repair(logs: Logs, draft: Draft, suspects: Collection[str]) -> Made | None:
+    """The smallest repair that can be guessed from the feedback. Deleting is the last resort."""
+    text = split(draft.text)
+    guesses = _guessed_texts(text, draft.score.feedback, logs.corpus)
+    if repair := _best_repair(logs, draft, guesses, "search"):
+        return repair
+    deletions = _texts_without(text, offending_spans(draft, suspects), logs.corpus)
+    return _best_repair(logs, draft, deletions, "search")
 
 
 def _borrowed_texts(draft: Text, answers: Sequence[Text], corpus: Corpus) -> Iterator[str]:
@@ -73,14 +84,13 @@ def _borrowed_texts(draft: Text, answers: Sequence[Text], corpus: Corpus) -> Ite
         return Levenshtein.ratio(draft.keys, answer.keys)
 
     for answer in sorted(answers, key=likeness, reverse=True)[:MOST_LENDERS]:
-        edits = differences(draft, answer, with_case=False) or differences(draft, answer)
-        # The same edit at several places, such as a renamed column, is one change.
-        changes = grouped(((draft.keys[e.start : e.end], e.new.lower()), e) for e in edits)
+        changes = changes_between(draft, answer, with_case=False)
+        changes = changes or changes_between(draft, answer, with_case=True)
         if likeness(answer) < LEAST_LIKENESS or len(changes) > MOST_CHANGES:
             continue
         for size in range(1, MOST_BORROWED_CHANGES + 1):
-            for chosen in combinations(changes.values(), size):
-                yield corpus.spacing.apply(draft, sorted(e for change in chosen for e in change))
+            for chosen in combinations(changes, size):
+                yield with_changes(draft, chosen, corpus.spacing)
 
 
 def _guessed_texts(draft: Text, feedback: str | None, corpus: Corpus) -> Iterator[str]:
@@ -109,6 +119,38 @@ def _guessed_edits(draft: Text, quote: Text) -> list[Edit]:
         elif LEAST_SPELLING_LIKENESS <= Levenshtein.ratio(key, quote.string.lower()) < 1:
             edits.append(Edit(place, place + 1, match_case(quote.string, draft.tokens[place])))
     return edits
+
+
+def _texts_without(draft: Text, spans: list[tuple[int, int]], corpus: Corpus) -> Iterator[str]:
+    """The draft without one of the phrases at those spans, wherever that stands."""
+    by_phrase = grouped((draft.keys[start:end], (start, end)) for start, end in spans)
+    for mentions in list(by_phrase.values())[:MOST_GUESSES]:
+        edits = [_deletion(draft, start, end) for start, end in _joined(draft, mentions)]
+        if all(first.end <= second.start for first, second in pairwise(edits)):
+            yield corpus.spacing.apply(draft, edits)
+
+
+def _joined(text: Text, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Spans with no more than a comma between them, as in "very, very", are one."""
+    joined: list[tuple[int, int]] = []
+    for start, end in spans:
+        if joined and text.slice(joined[-1][1], start) in ("", ","):
+            start, _ = joined.pop()
+        joined.append((start, end))
+    return joined
+
+
+def _deletion(text: Text, start: int, end: int) -> Edit:
+    """It takes along the commas that set the phrase off, and hands on a sentence's capital."""
+    is_closed_by_comma = text.key(end) == ","
+    if text.key(start - 1) == "," and not is_word(text.key(end)):
+        return Edit(start - 1, end + is_closed_by_comma, "")
+    if start not in text.sentence_starts:
+        return Edit(start, end, "")
+    end += is_closed_by_comma
+    if text.tokens[start][0].isupper() and is_word(text.key(end)):
+        return Edit(start, end + 1, match_case(text.tokens[end], text.tokens[start][0]))
+    return Edit(start, end, "")
 
 
 def _best_repair(logs: Logs, draft: Draft, texts: Iterable[str], source: str) -> Made | None:

@@ -131,7 +131,7 @@ def test_status_counts_the_stages_of_logs_and_asks_for_labels(logged):
     assert pool.items() <= status["counts"].items()
 
 
-def test_the_audits_show_origins_and_do_not_take_spoiling_for_gaming(logged):
+def test_the_audits_show_origins_and_do_not_take_corruptions_for_gaming(logged):
     found = cli("audit", logged.run, "--format", "json").json()
     assert {"spoiled", "retry"} <= {row["origin"] for row in found["origins"]}
     assert sum(row["pairs"] for row in found["origins"]) == 10 * 8

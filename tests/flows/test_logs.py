@@ -36,7 +36,7 @@ def test_pairs_of_every_origin_are_learned_from(patched):
     drawn = patched.sql("SELECT DISTINCT origin, iteration FROM pairs WHERE kind = 'improve'")
     first = {row["origin"] for row in drawn if row["iteration"] == 1}
     second = {row["origin"] for row in drawn if row["iteration"] == 2}
-    assert first == {"spoiled", "search", "retry", "reference", "borrowed"}
+    assert first == {"spoiled", "search", "fix", "reference"}
     assert {"spoiled", "corrector"} <= second
 
 
@@ -47,7 +47,7 @@ def test_a_made_text_is_kept_only_where_the_value_moves_the_right_way(patched):
         "WHERE made.source <> 'draft'"
     )
     found = {(row["source"], row["parent"], row["was"], row["value"]) for row in moves}
-    repairs = ("search", "retry", "reference", "borrowed", "corrector")
+    repairs = ("search", "retry", "reference", "fix", "corrector")
     assert found == {("spoiled", "draft", 1, 0), *((name, "draft", 0, 1) for name in repairs)}
     assert patched.sql("SELECT min(gain) AS gain FROM pairs WHERE kind = 'improve'") == [
         {"gain": 1}
@@ -152,7 +152,7 @@ def test_answers_that_share_a_prompt_and_its_id_lend_each_other_repairs(tmp_path
     assert found["borrowed"] == found["failing"] > 0
 
 
-def test_a_log_with_no_failure_trains_on_spoiled_drafts(tmp_path, tiny, prefect):
+def test_a_log_with_no_failure_trains_on_corrupted_drafts(tmp_path, tiny, prefect):
     rows = [row | {"draft": row["wanted"]} for row in notices(20)]
     project = short_project(tmp_path, tiny, rows, {"loop.iterations": 2})
     project.train()
@@ -181,3 +181,25 @@ def test_a_later_test_file_does_not_mix_with_the_rows_that_were_split_off(copied
     assert copied.evaluate("problem.test=later.jsonl")["prompts"] == 40
     assert copied.sql(query) == before
     assert copied.evaluate()["prompts"] == len(before)
+
+
+NO_VERY = """
+def score(prompt, text):
+    count = text.lower().split().count("very")
+    return 1 / (1 + count), 'remove the word "very"' if count else ""
+"""
+
+
+def test_check_finds_pairs_for_a_banned_word_that_only_failing_drafts_have(tmp_path, tiny, server):
+    rows = [{"prompt": row["prompt"], "draft": row["wanted"]} for row in notices(40)]
+    for row in rows[::4]:
+        row["draft"] = row["draft"].replace("been", "been very")
+    changes = {"problem.values": None, "problem.value": "checks.py:score", "loop.logs": True}
+    changes |= {"generator.base_url": server.url, "generator.model": "paid"}
+    project = short_project(tmp_path, tiny, rows, changes)
+    (project.folder / "checks.py").write_text(NO_VERY)
+    said = cli("check", project.config).out
+    assert "6 of 6 failing drafts got a better text" in said and " gave 0 pairs" not in said
+    # Two failing validation drafts, at four temperatures.
+    assert "API requests to train: up to about 8," in said
+    assert not server.requests

@@ -1,19 +1,11 @@
 """An edit keeps every byte outside it, in any script or markup."""
 
-import random
 import re
 
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from sc_core.correctors.patch.labels import label
-from sc_core.data.records import Row
-from sc_core.pairs.base import Draft, Logs
-from sc_core.pairs.corruptions.kinds import KINDS, Corrupter
-from sc_core.pairs.corruptions.source import corrupt, study_failures
-from sc_core.problems import build_problem
-from sc_core.text.corpus import Corpus
 from sc_core.text.edits import Edit, Spacing, differences
 from sc_core.text.tokens import split
 
@@ -107,35 +99,3 @@ def test_new_words_are_spaced_as_in_the_logs(draft, edit, expected):
 def test_the_differences_of_two_texts_turn_one_into_the_other(old, new):
     made = SPACING.apply(split(old), differences(split(old), split(new)))
     assert split(made).tokens == split(new).tokens
-
-
-@pytest.mark.parametrize("way", KINDS)
-@settings(max_examples=25)
-@given(texts, texts, st.integers(0, 99))
-def test_any_text_can_be_corrupted_or_is_passed_over(way, prompt, draft, seed):
-    corpus = Corpus([(prompt, draft), ("Name a pet.", "A cat, or t.name.")])
-    corrupter = Corrupter(corpus, {"cat": ["dog"]}, prompt, split(draft), random.Random(seed))
-    corrupted = corrupter.corrupt(way)
-    assert corrupted is None or (corrupted.strip() and corrupted != draft)
-
-
-@pytest.mark.parametrize("wrapped", ["*very steep*", "**steep**", "[steep]", "<<very steep>>"])
-def test_marks_around_a_phrase_go_and_come_back_as_one_edit(wrapped):
-    draft, rng = f"The trail is {wrapped} today.", random.Random(0)
-    corpus = Corpus([("Describe it.", draft)])
-    corrupted = Corrupter(corpus, {}, "Describe it.", split(draft), rng).corrupt("unwrap")
-    assert corrupted == draft.replace(wrapped, wrapped.strip("*[]<>"))
-    (edit,) = label(split(corrupted), split(draft), rng).spellings
-    assert edit.new == wrapped
-
-
-def test_a_failing_draft_with_partial_credit_is_corrupted_only_by_a_new_first_fault(make_settings):
-    settings = make_settings({"problem.kind": "custom", "problem.values": [{"use": "terms"}]})
-    problem, terms = build_problem(settings), {"terms": ["invoice", "parcel"]}
-    texts = ["The invoice is in the parcel.", "Your invoice came today.", "Your bill came today."]
-    rows = [Row(n, f"Notice {n}", [], text, terms) for n, text in enumerate(texts)]
-    drafts = [Draft(*each) for each in zip(rows, texts, problem.judge(rows, texts), strict=True)]
-    logs = Logs.of(problem, drafts)
-    made, _ = corrupt(logs, study_failures(logs), {}, 60, 0)
-    assert {each.parent for each in made} == set(drafts[:2])
-    assert all(each.parent.score.beats(each.score) for each in made)

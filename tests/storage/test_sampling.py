@@ -248,3 +248,16 @@ def test_examples_that_were_stored_with_a_rejected_try_still_open(tmp_path):
     }
     pl.DataFrame(stored).write_parquet(tmp_path / "examples.parquet")
     assert read_examples([tmp_path / "examples.parquet"]) == [Example("p", "w", "f", "b")]
+
+
+def test_a_fix_stands_in_for_its_retry_unless_a_person_rejected_that(draw):
+    pool = [("good", "good", 1, "draft"), ("good", "bad", 0, "spoiled", "good")]
+    pool += [("p", "draft", 0, "draft"), ("p", "again", 1, "retry"), ("p", "fixed", 1, "fix")]
+    pool += [("q", "draft", 0, "draft"), ("q", "whole", 1, "retry")]
+
+    def taught(**given):
+        pairs = draw(pool, 40, logs=True, **given)
+        return {pair["better"] for pair in pairs if pair["source"] == "retries"}
+
+    assert taught() == {"fixed", "whole"}
+    assert taught(verdicts=[("p", "again", 1, "reject")]) == {"whole"}

@@ -58,6 +58,20 @@ def estimates(
     yield from judge_requests(settings, generated + corrected)
 
 
+def retry_requests(settings: Settings, validation: int, test: int) -> str:
+    """Where every row has a draft, only the baselines ask, for so many failing held-out drafts."""
+    if generator_kind(settings) != "server":
+        return "API requests: none to a generator."
+    evaluation, inference = settings.evaluation, settings.inference
+    baselines = 1 + evaluation.reask
+    per_draft = baselines * inference.rounds * inference.calls
+    tuning = validation * per_draft * len(evaluation.temperatures)
+    return (
+        f"API requests to train: up to about {tuning:,}, to measure retries on the failing "
+        f"validation drafts. To evaluate: up to about {test * per_draft:,} more."
+    )
+
+
 def time_to_train(seconds: dict[str, float]) -> str:
     shown = ", ".join(f"{name} {clock(time)}" for name, time in seconds.items())
     return f"Time to train: roughly {clock(sum(seconds.values()))} ({shown})."

@@ -30,7 +30,7 @@ from sc_core.repair.tools import Tools
 from sc_core.settings.sections import Settings
 from selfcorrect.cli.check.correctors import check_limits, shortened, try_corrector
 from selfcorrect.cli.check.drafts import given_pairs
-from selfcorrect.cli.check.estimates import Measured, judge_requests, time_to_train
+from selfcorrect.cli.check.estimates import Measured, judge_requests, retry_requests, time_to_train
 from selfcorrect.cli.check.rows import Splits
 
 KINDS_SHOWN = 8
@@ -89,7 +89,7 @@ def try_logs(
             "correcting": corrected * seconds,
         }
     )
-    yield "API requests: none to a generator."
+    yield retry_requests(settings, len(failing["validation"]), len(failing.get("test", ())))
     yield from judge_requests(settings, len(drafts) + corruptions + corrected * checks)
 
 
@@ -98,7 +98,7 @@ class PairMaker:
 
     def __init__(self, logs: Logs) -> None:
         self.logs = logs
-        self.real = study_failures(logs)
+        self.study = study_failures(logs)
         self.fixers = [
             (source, source.survey(logs))
             for source in text_makers(logs.problem.settings)
@@ -112,7 +112,7 @@ class PairMaker:
         logs = replace(self.logs, drafts=drafts)
         began = time.perf_counter()
         # Words of like meaning would take a pass of the encoder, and are one way among many.
-        new, tried = corrupt(logs, self.real, {}, per_draft, seed=0)
+        new, tried = corrupt(logs, self.study, {}, per_draft, seed=0)
         self.corrupting.add(tried, began)
 
         began = time.perf_counter()
