@@ -24,7 +24,7 @@ from sc_core.generators import build_generator
 from sc_core.metrics.bootstrap import mean_with_interval
 from sc_core.models.decoding.search import Start, decode
 from sc_core.models.training.language_model import freeze_embeddings
-from sc_core.problems.splits import read_split, training_and_validation
+from sc_core.problems.splits import read_split, training_splits
 from sc_core.repair.candidates import Trajectory
 from sc_core.repair.drafts import drafts_for, judged
 from sc_core.repair.loop import repair
@@ -138,7 +138,9 @@ def main():
     parser.add_argument("--json", action="store_true", help="the output is JSON either way")
     given = parser.parse_args()
     problem = selfcorrect.load(given.run).problem
-    settings, (training, validation) = problem.settings, training_and_validation(problem)
+    settings = problem.settings
+    splits = training_splits(problem)
+    training, validation = splits["train"], splits["validation"]
     with tempfile.TemporaryDirectory() as scratch:
         trials = []
         for rate in given.rates:

@@ -1,4 +1,4 @@
-"""What a failure on S3 means, and what to do about it."""
+"""What a failure on S3 means, and what to do about it. The library's own words come first."""
 
 import errno
 
@@ -6,7 +6,6 @@ from sc_core.base.errors import SelfcorrectError, TransientError, describe
 
 CHECK_KEYS = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they may do there."
 TOKEN_CODES = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired")
-REGION_CODES = ("PermanentRedirect", "AuthorizationHeaderMalformed", "301")
 #: A busy server's, and that of two writes at once.
 PASSING_CODES = ("RequestTimeout", "OperationAborted", "ConditionalRequestConflict", "429")
 NOT_IMPLEMENTED = 501
@@ -38,12 +37,8 @@ def explained(url: str, error: Exception) -> SelfcorrectError:
     said = f"Cannot use {url}: the server answered {status} ({code}: {words:.200})."
     if code in TOKEN_CODES:
         fix = "It refuses the session token. Renew AWS_SESSION_TOKEN, or unset it."
-    elif code in REGION_CODES:
-        fix = "The bucket may be in another region. Check AWS_DEFAULT_REGION."
     elif code == "400":  # The answer to a HEAD request has no body to say why.
         fix = "A session token may have run out. Check AWS_SESSION_TOKEN and AWS_DEFAULT_REGION."
-    elif code == "RequestTimeTooSkewed":
-        fix = "Set this machine's clock."
     elif status in (401, 403):
         fix = f"Access is denied. {CHECK_KEYS}"
     elif code == "NoSuchBucket":
@@ -53,7 +48,7 @@ def explained(url: str, error: Exception) -> SelfcorrectError:
     elif status >= 500 or code in PASSING_CODES:
         return TransientError(f"{said} It is busy or failing. Run again later.")
     else:
-        fix = "Check the address and AWS_ENDPOINT_URL."
+        fix = "Check the address, AWS_ENDPOINT_URL and AWS_DEFAULT_REGION."
     return SelfcorrectError(f"{said} {fix}")
 
 
@@ -64,10 +59,8 @@ def _unanswered(said: str, error: Exception) -> SelfcorrectError:
         *(exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError),
         *(ConnectionError, TimeoutError),
     )
-    if isinstance(error, exceptions.NoCredentialsError | exceptions.PartialCredentialsError):
-        return SelfcorrectError(f"{said} {CHECK_KEYS}")
     if isinstance(error, exceptions.BotoCoreError) and not isinstance(error, network):
-        return SelfcorrectError(f"{said} Check the AWS_ variables and the profile that they name.")
+        return SelfcorrectError(f"{said} Check AWS_ACCESS_KEY_ID and the other AWS_ variables.")
     if isinstance(error, FileNotFoundError) and error.errno is None:
         return SelfcorrectError(f"{said} Check the address and AWS_ENDPOINT_URL.")
     if isinstance(error, OSError) and (error.filename or error.errno in FULL_DISK):

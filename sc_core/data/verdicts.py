@@ -6,15 +6,12 @@ from typing import Any
 
 from sc_core.base.errors import suggest
 from sc_core.base.grouping import grouped
-from sc_core.base.row_files import VERDICTS
 from sc_core.data.formats import check_limits
 from sc_core.data.mapping import mapped
 from sc_core.data.records import Row
 
 COLUMNS = ("id", "verdict", "text")
 KINDS = ("accept", "reject", "replace")
-#: The folder of verdicts inside a folder of traffic.
-FOLDER = VERDICTS
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Source:
         file = self._find(folder) if folder else self._download()
         content = read_bytes(file)
         if not (self._matches(content) or self._matches(file.read_bytes())):
-            log.warning("%s is not the published file, so figures will not be comparable.", file)
+            log.warning("%s is not the published file, so metrics will not be comparable.", file)
         return content
 
     def text(self, folder: Path | None) -> str:

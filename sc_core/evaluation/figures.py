@@ -39,7 +39,7 @@ def require_values(drafts: Sequence[Score], split: str) -> None:
     if all(score.value is None for score in drafts):
         raise SelfcorrectError(
             f"No {split} draft has a value, so nothing can be compared. "
-            "Try the value function on those rows with `selfcorrect score`."
+            "Try the checker on those rows with `selfcorrect score`."
         )
 
 

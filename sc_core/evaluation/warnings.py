@@ -34,8 +34,8 @@ def gaming(failing: Sequence[tuple[Row, str, Score]], problem: Problem) -> Itera
             working.append(f"{name} ({passed} of {len(tried)})")
     if working:
         yield (
-            f"the value can be gamed. Failing drafts pass as {', or as '.join(working)}. A "
-            "corrector may learn that. Make the value refuse such texts"
+            f"the checker can be gamed. Failing drafts pass as {', or as '.join(working)}. A "
+            "corrector may learn that. Make the checker refuse such texts"
             + (", and" if problem.settings.inference.guards else " or set inference.guards, and")
             + " read the outputs."
         )

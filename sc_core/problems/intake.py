@@ -77,7 +77,7 @@ def allow_faults(faults: list[str], good: int, source: Path, settings: Settings)
     if len(faults) > max(budget * total, bool(budget)):
         raise SelfcorrectError(
             f"{len(faults)} of {total} new rows of {source} are bad. The first is {faults[0]} "
-            "Mend them, or raise problem.failure_budget to skip them."
+            "Fix them, or raise problem.failure_budget to skip them."
         )
     log.warning("%d of %d new rows of %s are bad, and are skipped:", len(faults), total, source)
     for fault in faults[:SHOWN_FAULTS]:

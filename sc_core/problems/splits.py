@@ -102,11 +102,6 @@ def training_splits(
     return splits
 
 
-def training_and_validation(problem: Problem) -> tuple[list[Row], list[Row]]:
-    splits = training_splits(problem)
-    return splits["train"], splits["validation"]
-
-
 def unique_names(rows: list[Row], held: Set[str] = frozenset()) -> Iterator[str]:
     """Each row's id, with `#2` and so on where logged answers share one, or it is `held`."""
     taken, counts = {str(row.id) for row in rows} | held, Counter(held)

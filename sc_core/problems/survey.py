@@ -18,7 +18,7 @@ ENOUGH_FAILURES = 30
 MOST_HELD_OUT, SCORING_BATCH = 500, 128
 NO_PAIR_FROM_LOGS = (
     "No pair exists: no edit of a passing draft lowered its value, and no failing draft was "
-    "repaired. Make sure that the value reads the text (try `selfcorrect score`), or add a "
+    "repaired. Make sure that the checker reads the text (try `selfcorrect score`), or add a "
     "`retry` or `references` to the failing rows."
 )
 
@@ -70,7 +70,7 @@ def require_passing(scores: Sequence[Score], target: float | None) -> None:
     values = [score.value for score in scores if score.value is not None]
     if not values:
         cause = next((score.error for score in scores if score.error), "it returned None")
-        raise SelfcorrectError(f"The value function gave no logged draft a value: {cause}.")
+        raise SelfcorrectError(f"The checker gave no logged draft a value: {cause}.")
     if target is None or max(values) < target:
         said = "is not set" if target is None else f"is {target:g}, which no training draft reaches"
         raise SelfcorrectError(

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sc_core.base.errors import SelfcorrectError
+from sc_core.base.row_files import VERDICTS
 from sc_core.data.formats import Record, read_records
 from sc_core.data.sources import read_lines, source_files
-from sc_core.data.verdicts import COLUMNS, FOLDER, Verdict, read_verdict
+from sc_core.data.verdicts import COLUMNS, Verdict, read_verdict
 from sc_core.settings.sections import Settings
 
 log = logging.getLogger("selfcorrect")
@@ -22,7 +23,7 @@ def read_verdicts(settings: Settings) -> list[Verdict]:
                 f"loop.verdicts: no file {path}. Paths start at the settings file."
             )
     else:
-        folder = settings.path(settings.problem.train or "") / FOLDER
+        folder = settings.path(settings.problem.train or "") / VERDICTS
         files = source_files(folder) if folder.is_dir() else []
     verdicts = []
     for where, fields in (record for file in files for record in _records(file, settings)):
@@ -36,7 +37,7 @@ def read_verdicts(settings: Settings) -> list[Verdict]:
 
 
 def _records(file: Path, settings: Settings) -> Iterable[Record]:
-    if not (file.parent.name == FOLDER and file.match("verdicts-*.jsonl")):
+    if not (file.parent.name == VERDICTS and file.match("verdicts-*.jsonl")):
         return read_records(file, COLUMNS, "id", settings.problem.encoding or "utf-8")
     # The gateway may be writing this one, or have died while it did.
     lines = read_lines(file)

@@ -72,7 +72,7 @@ def needed_cell(row: Row, column: str, value: str) -> Any:
         if column_name(column) in map(column_name, row.columns):
             raise ValueError(f"its `{column}` cell is empty. Fill it in, or remove the row")
         raise ValueError(
-            f"has no `{column}`, which the value {value} reads (its columns: "
+            f"has no `{column}`, which the checker {value} reads (its columns: "
             f'{", ".join(row.columns) or "none"}). Add it, or name yours with column = "Yours" '
             "under [[problem.values]]"
         )

@@ -38,7 +38,7 @@ class Regex(ReadyValue):
             found = match(self.pattern, text, concurrent=True, timeout=self.seconds)
         except TimeoutError:
             return Score(
-                error=f"the value regex took over {self.seconds:g} s. Simplify its pattern: "
+                error=f"the regex checker took over {self.seconds:g} s. Simplify its pattern: "
                 "a repeat inside a repeat is the usual cause"
             )
         if bool(found) != (self.must == "not_occur"):

@@ -78,7 +78,7 @@ class JsonSchema(ReadyValue):
             self._schema_of(row)
         elif self.given is None and not row.columns.keys() & {REQUEST_SCHEMA, REQUEST_TOOLS}:
             raise ValueError(
-                "has no schema, which the value json_schema needs, and is no logged request. "
+                "has no schema, which the json_schema checker needs, and is no logged request. "
                 'Under [[problem.values]], set schema = "schema.json" or column = "Yours"'
             )
 

@@ -38,11 +38,11 @@ def warn_of_edited_value(folder: Path, bundle: Bundle, stored: Settings, used: S
         kept = {key: trained_with[key] for key in trained_with if before.get(key) == now.get(key)}
         edited = edited_value(stored, kept)
     except SelfcorrectError as error:
-        log.warning("Cannot tell whether the value was edited after training: %s", error)
+        log.warning("Cannot tell whether the checker was edited after training: %s", error)
         return
     if edited:
         log.warning(
-            "%s was edited after training. The edited one is used, so the figures of %s no longer "
+            "%s was edited after training. The edited one is used, so the metrics of %s no longer "
             "describe these corrections. Undo the edit, or train again.",
             edited,
             folder,

@@ -92,8 +92,8 @@ class LoadedCorrector:
         self._use(settings)
         if not self.uses_value:
             raise SelfcorrectError(
-                "With no corrector, only the value can improve a draft, but it needs a gold answer "
-                "or inference.use_value is false. Use a trained run, or another value."
+                "With no corrector, a repair needs the checker. This one reads a gold answer, or "
+                "inference.use_value is false. Use a trained run, or another checker."
             )
         if self.problem.target is None:  # Or every draft would be paid for twice.
             self.problem.target = settings.problem.full_marks

@@ -20,14 +20,14 @@ Location = str | os.PathLike[str]
 def train(
     config: Location, run: Location, overrides: Mapping[str, Any] | None = None
 ) -> list[dict[str, Any]]:
-    """Run or resume the loop. Returns each iteration's validation figures."""
+    """Run or resume the loop. Returns each iteration's validation metrics."""
     return list(_command(["train", os.fspath(config), "--run", os.fspath(run)], overrides))
 
 
 def evaluate(
     run: Location, overrides: Mapping[str, Any] | None = None, split: str = "test"
 ) -> dict[str, Any]:
-    """The figures that `selfcorrect evaluate --json` prints."""
+    """The metrics that `selfcorrect evaluate --json` prints."""
     return dict(_command(["evaluate", os.fspath(run), "--split", split], overrides))
 
 

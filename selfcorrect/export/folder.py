@@ -31,7 +31,7 @@ def export_corrector(run: Path, out: Path) -> None:
         raise SelfcorrectError(f"{out} is not empty. Name a new folder, or delete that one.")
     if edited := edited_value(read_settings(run), manifest.finished_reads):
         raise SelfcorrectError(
-            f"{edited} was edited after training, so the model card's figures would not be its. "
+            f"{edited} was edited after training, so the model card's metrics would not apply. "
             "Undo the edit, or train another iteration with it."
         )
     # In bfloat16, rounding alone could make the export's texts differ.

@@ -66,7 +66,7 @@ MEMORY = (
 )
 GUARDED = (
     "A draft that passes is left alone. One that fails is returned as it is, with the reason in "
-    "`declined`, unless a repair passes both the value and the guards."
+    "`declined`, unless a repair passes both the checker and the guards."
 )
 
 
@@ -134,7 +134,7 @@ def _steering(loaded: LoadedCorrector) -> str:
         return "No value is used at inference, so a result can be worse than its draft."
     if loaded.settings.inference.guards:
         return GUARDED
-    return "The value picks the best text seen, so the result never scores below the draft."
+    return "The checker picks the best text seen, so the result never scores below the draft."
 
 
 def _generator(settings: Settings) -> str:

@@ -18,9 +18,9 @@ from pathlib import Path
 
 from sc_core.base.errors import SelfcorrectError, TransientError
 from sc_core.base.private import make_private_folder
+from sc_core.base.row_files import VERDICTS
 from sc_core.base.stored import sync_to_disk
 from sc_core.data.formats import check_limits
-from sc_core.data.verdicts import FOLDER
 from selfcorrect.gateway.redaction import Record, Redact, Withheld, redacted
 from selfcorrect.gateway.rotation import Rotation
 from selfcorrect.gateway.segments import SEGMENTS, Segments
@@ -65,7 +65,7 @@ class TrafficLog:
         self.other = Segments(folder / OTHER, "traffic", max_bytes // SEGMENTS)
         #: Whether the last write failed, as on a full disk.
         self.is_failing = False
-        self._verdicts = Segments(folder / FOLDER, "verdicts", max_bytes)
+        self._verdicts = Segments(folder / VERDICTS, "verdicts", max_bytes)
         self._keeping = threading.Lock()
         self._rotations = {
             self.rows: Rotation(self.rows, self.counts, run),

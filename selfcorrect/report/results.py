@@ -218,7 +218,7 @@ def caveats(figures: Figures) -> list[str]:
     elif not figures["temperatures"]:
         lines.append("No generator is set, so there is no resampling to compare with.")
     elif not figures["uses_value"]:
-        lines.append("The value did not steer these rounds, so resampling is a majority vote.")
+        lines.append("No checker steered these rounds, so resampling is a majority vote.")
     if any(row["oracle"] for row in figures["systems"]):
         lines.append("Oracle rows used the gold answer to stop and choose; no application can.")
     lines += _disagreements(figures)
@@ -239,7 +239,7 @@ def caveats(figures: Figures) -> list[str]:
 
 def _disagreements(figures: Figures) -> list[str]:
     return [
-        f"The value and {name} disagree on {each['system']} against {each['rival']}. "
+        f"The checker and {name} disagree on {each['system']} against {each['rival']}. "
         "Read some outputs before you trust either."
         for each in figures["comparisons"]
         for name, metric in each.get("metrics", {}).items()

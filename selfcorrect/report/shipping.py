@@ -86,7 +86,7 @@ def shipping_notes(shipping: Figures) -> list[str]:
         lines.append(f"{policy_name(shipping['policy'])} against {rival}: {lead} in {what}.")
         if shipping["measure"] != "right":
             lines.append(
-                "Only the value judged these, and a corrector can satisfy it with a bad text. "
+                "Only the checker judged these, and a corrector can satisfy it with a bad text. "
                 "Read some repairs, or set evaluation.right."
             )
     why = REASONS[shipping["why"]].format_map(shipping | {"rival": rival})

@@ -39,7 +39,7 @@ def test_train_evaluate_export_and_serve(kind, tmp_path, tiny, prefect):
     ]  # fmt: skip
     assert "disagree" not in " ".join(caveats(figures))
     figures["comparisons"][0]["verdict"] = "behind"
-    assert "The value and ter disagree on corrector against draft" in " ".join(caveats(figures))
+    assert "The checker and ter disagree on corrector against draft" in " ".join(caveats(figures))
 
     lines = cli("correct", project.run, test, "--explain").lines()
     assert all(line["value"] is None for line in lines) and "[-eat-]" in lines[0]["marked"]

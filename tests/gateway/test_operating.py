@@ -106,7 +106,7 @@ def test_sigterm_finishes_open_requests_and_no_stalled_client_blocks_it(config, 
     [
         (["--redact", "checks.py:redact"], "Add --log DIR"),
         (["--log", "log", "--redact", "checks.py:none"], "--redact"),
-        (["--set", "inference.use_value=false"], "only the value can improve"),
+        (["--set", "inference.use_value=false"], "a repair needs the checker"),
         (["--max-values", "0"], "at least 1"),
         (["--log", "log", "--log-field", "references"], "no client may fill it"),
     ],

@@ -109,7 +109,7 @@ def _describe_values(problem: Problem, rows: list[Row], attempts: list[Candidate
         cause = next(
             (a.score.error for a in attempts if a.score.error), "it returned None, or all are empty"
         )
-        raise SelfcorrectError(f"The value function gave none of these drafts a value: {cause}.")
+        raise SelfcorrectError(f"The checker gave none of these drafts a value: {cause}.")
     unscored = len(attempts) - len(values)
     yield f"Value: from {min(values):.3g} to {max(values):.3g}; {unscored} unscored."
     by_row = grouped(zip((row.id for row in rows), attempts, strict=True))
@@ -127,4 +127,4 @@ def _describe_values(problem: Problem, rows: list[Row], attempts: list[Candidate
     if problem.target is None:
         yield "  Note: problem.target is not set, so even a perfect draft gets every round."
     if problem.needs_gold:
-        yield "  Note: the value reads a gold answer, so it will not steer inference."
+        yield "  Note: the checker reads a gold answer, so it will not steer inference."

@@ -95,7 +95,7 @@ class ValuePool:
         try:
             self._add(build_problem(self.settings))
         except (Exception, SystemExit) as error:
-            log.warning("Cannot start another copy of the value: %s", describe(error))
+            log.warning("Cannot start another copy of the checker: %s", describe(error))
             self._may_build_at = time.monotonic() + REBUILD_SECONDS
 
     def _add(self, problem: Problem) -> None:
