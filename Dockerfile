@@ -1,4 +1,4 @@
-# The gateway. docs/team.md says how to run it.
+# The gateway. docs/reference/deployment.md says how to run it.
 FROM python:3.11-slim
 
 WORKDIR /source

@@ -1,6 +1,6 @@
 """Systems' answers to CommonGen-lite, WMT25's terminology task and IFEval.
 
-docs/problems.md gives credits.
+docs/reference/problems.md gives credits.
 """
 
 import logging

@@ -1,4 +1,7 @@
-"""Supervised editing: rows of a `draft` and its `references`. docs/edit-models.md gives credits."""
+"""Supervised editing: rows of a `draft` and its `references`.
+
+docs/reference/edit-models.md gives credits.
+"""
 
 import logging
 from collections.abc import Iterable, Sequence

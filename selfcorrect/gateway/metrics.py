@@ -1,4 +1,4 @@
-"""What `/metrics` shows. docs/gateway.md says what each means."""
+"""What `/metrics` shows. docs/reference/gateway.md says what each means."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, TypeVar

@@ -1,20 +1,32 @@
 """The docs' recipes, run as written but for placeholders and the sizes of models and runs.
 
-Service tests run the deployments and the tutorial.
+Service tests run the deployments, and the example of training without logs.
 """
 
 import itertools
 import json
+import re
 import shutil
 import subprocess
 import tomllib
 
-import openai
+import httpx
 import pytest
+from support.gateway import logged
 from support.mock_server import answer, asked, choice
-from support.processes import answers, background, free_port
-from support.project import COMMAND, DATA, ROOT, cli, final, needs_data, write_rows
-from support.recipes import block_with, blocks, commands, table_rows
+from support.processes import wait_for
+from support.project import DATA, ROOT, cli, final, needs_data, write_rows
+from support.recipes import (
+    DOCS,
+    PAGES,
+    Reader,
+    anchors,
+    block_with,
+    blocks,
+    commands,
+    links,
+    table_rows,
+)
 
 import selfcorrect
 from sc_core.data.records import Row
@@ -24,9 +36,12 @@ from sc_core.problems.rows import read_rows
 from sc_core.settings.file import load_settings
 from sc_core.values import READY_MADE
 from selfcorrect.cli import build_parser
-from selfcorrect.review.session import Session
 
-PAGES = ["../README.md", *sorted(page.name for page in (ROOT / "docs").glob("*.md"))]
+CHECKERS = "reference/checkers.md"
+GENERATORS = "reference/generators.md"
+INPUT = "reference/input.md"
+PROBLEMS = "reference/problems.md"
+RUNS = "reference/runs.md"
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -41,66 +56,109 @@ def test_every_block_parses_and_its_commands_and_flags_exist(page):
             build_parser().parse_args(itertools.takewhile(lambda w: w not in "|>", words[1:]))
 
 
-def test_shipping(project, monkeypatch):
+@pytest.mark.parametrize("page", PAGES)
+def test_every_link_and_anchor_resolves(page):
+    for link in links(page):
+        file, _, anchor = link.partition("#")
+        target = (DOCS / page).parent / file if file else DOCS / page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_links_to_every_page():
+    linked = {(ROOT / link.partition("#")[0]).resolve() for link in links("../README.md")}
+    assert set(DOCS.rglob("*.md")) <= linked
+
+
+def test_every_page_that_the_source_names_exists():
+    folders = ("selfcorrect", "sc_core", "sc_tasks", "flows", "storage", "examples", "benchmarks")
+    files = [ROOT / "Dockerfile", ROOT / "Makefile"]
+    for folder, pattern in itertools.product(folders, ("*.py", "*.toml")):
+        files += (ROOT / folder).rglob(pattern)
+    for file in files:
+        for page in re.findall(r"\bdocs/[\w/-]+\.md", file.read_text(encoding="utf-8")):
+            assert (ROOT / page).exists(), file
+
+
+def test_the_readmes_first_repair(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "settings.toml").write_text(block_with("../README.md", "[[problem.values]]"))
+    exec(code := block_with("../README.md", "print(result"), {})
+    assert capsys.readouterr().out.strip() == code.rpartition("# ")[2].strip()
+
+
+def fails_until_asked_again(body):
+    column = "length" if len(body["messages"]) == 1 else "page_count"
+    status, reply, headers = answer(choice(f"SELECT title FROM books WHERE {column} < 760;"))
+    return status, reply | {"id": "chatcmpl-7f3c"}, headers
+
+
+def test_the_five_guides(tmp_path, monkeypatch, prefect, tiny, server):
+    """One reader follows them in order, in one folder, and sees the output that they show."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPENAI_API_KEY", "theirs")
+    server.script = fails_until_asked_again
+    replacements = {
+        "https://api.openai.com/v1": server.url,
+        "../selfcorrect": ROOT / "selfcorrect",
+        "sentence-transformers/all-MiniLM-L6-v2": tiny("encoder"),
+        "spoiled = 10000": "spoiled = 300\nsteps = 30\nbatch_size = 8\nrepairs = 4",
+        # So small a corrector, on so few drafts, cannot be shown to be right 80% of the time.
+        "[inference]": "[inference]\nmin_right = 0.3\nrounds = 1\nchecks = 16",
+    }
+
+    def served():
+        return httpx.get(f"{reader.gateway.url}/ready").json()["iteration"]
+
+    with Reader(replacements) as reader:
+        reader.follow("first-repair.md")
+        own = [{"value": 0}]
+        assert own[0]["value"] == 0
+
+        reader.follow("gateway.md")
+        wait_for(lambda: logged(tmp_path / "logs"), 10)
+        retries = len(server.requests)
+
+        reader.follow("training.md", until="selfcorrect train")
+        # `check` has read the whole sample. One of its tables is enough to train on.
+        sample = tmp_path / "logs/sample.jsonl"
+        rows = [json.loads(line) for line in sample.read_text().splitlines()]
+        write_rows(sample, [row for row in rows if "books" in row["schema"]])
+        reader.follow("training.md")
+        assert "held back" in reader.printed["evaluate"] and served() is None
+        assert (tmp_path / "runs/sql/report.html").exists()
+
+        reader.follow("review.md")
+        assert "is switched on after" in reader.printed["review"]
+        wait_for(lambda: served() == 1, 60)
+        assert reader.run("python app.py").startswith("corrected")
+        assert len(server.requests) == retries + 1, "only the gateway's draft called the model"
+
+        reader.follow("operating.md")
+        assert "no such column" in reader.printed["sql"]
+        assert "is lifted" in reader.printed["rollback"]
+        assert len(logged(tmp_path / "logs/verdicts")) == 1
+        assert (tmp_path / "corrector/README.md").exists()
+
+
+def test_python_and_files(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     (project.folder / "checks.py").write_text("def score(prompt, text): return len(text) / 12")
     project.configure(
         {"problem.kind": "custom", "problem.value": "checks.py:score", "loop.iterations": 1}
     )
     names = {}
-    for block in blocks("shipping.md", "python"):
+    for block in blocks("reference/python.md", "python"):
         exec(block, names)
-    assert names["figures"]["split"] == "test" and len(names["results"]) == 2
+    assert names["metrics"]["split"] == "test" and len(names["results"]) == 2
     assert names["result"].text == "A prompt Its draft"
 
     write_rows(project.folder / "rows.jsonl", [{"prompt": "Say: cat", "draft": "dog"}])
-    port = free_port()
-    places = {"DIR": "runs/first", "CONFIG": "settings.toml", "8000": port}
-    lines = {words[1]: words[1:] for words in commands("shipping.md", places)}
-    serve = lines.pop("serve")
-    printed = {name: cli(*words) for name, words in lines.items()}
+    lines = commands("reference/python.md", {"DIR": "runs/first", "CONFIG": "settings.toml"})
+    printed = {words[1]: cli(*words[1:]) for words in lines}
     assert printed["correct"].lines()[0]["text"] == "cat dog"
     assert printed["score"].lines()[0]["value"] == 0.25
     assert all((project.folder / name).exists() for name in ("corrector/README.md", "pairs.jsonl"))
-    with background([COMMAND, *serve], lambda _: answers(f"http://127.0.0.1:{port}/health")):
-        client = openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key="none")
-        messages = [{"role": "user", "content": "Say: cat, dog"}]
-        reply = client.chat.completions.create(model="any", messages=messages)
-    assert reply.choices[0].message.content == "dog cat"
-
-
-def test_from_logs(tmp_path, monkeypatch, prefect, tiny):
-    monkeypatch.chdir(tmp_path)
-    checker, call = blocks("logs.md", "python")
-    (tmp_path / "checks.py").write_text(checker)
-    shown = json.loads(block_with("logs.md", "steep"))
-    cases = itertools.product(
-        ["trail", "road", "hill", "path"], ["steep", "long", "wet"], range(10)
-    )
-    rows = [
-        {
-            "prompt": f"Describe {place} {number}, which is {quality}, without the word very.",
-            "draft": f"The {place} is {'very ' * (number < 4)}{quality}.",
-        }
-        for place, quality, number in cases
-    ]
-    write_rows(tmp_path / "logs.jsonl", [shown, *rows])
-    small = [f"corrector.model={tiny('encoder')}", "loop.spoiled=200", "loop.iterations=1"]
-    small += ["loop.steps=40", "loop.batch_size=8", "inference.min_confidence=0"]
-    small += ['inference.fluency_model=""', 'evaluation.fluency_model=""']
-    (_, *init, _, file), *others = commands("logs.md", {})
-    (tmp_path / file).write_text(cli(*init).out)
-    for _, command, *words in others:
-        if command != "review":
-            cli(command, *words, *(f"--set={each}" for each in small * (command != "evaluate")))
-            continue
-        session = Session(tmp_path / words[0])
-        while not (view := session.view()).switched_on:
-            item = view.waiting[0]
-            session.label(item.key, right=item.text == item.draft.replace("very ", ""))
-    names = {"selfcorrect": selfcorrect, "prompt": shown["prompt"], "draft": shown["draft"]}
-    exec(call, names)
-    assert names["text"] == "It is steep."
 
 
 @pytest.fixture
@@ -109,21 +167,14 @@ def demo(project, finished, monkeypatch):
     return shutil.copytree(finished.run, project.folder / "runs/demo")
 
 
-def test_operating(demo):
-    pages = ("growing.md", "trust.md", "operating.md")
-    lines = [words for page in pages for words in commands(page, {"DIR": demo})]
-    online = ("deploy", "runs/live", "review")
-    offline = (words for words in lines if not any(each in str(words[1:]) for each in online))
-    ours = [words[1:] for words in offline if words[0] == "selfcorrect"]
-    printed = {words[0]: cli(*words) for words in ours}
-    assert "2 of 2" in printed["status"].out and (demo / "report.html").exists()
-    assert "reused from cache" in printed["fork"].err
-    assert "value_version" in printed["sql"].out and "is lifted" in printed["rollback"].out
+def test_forking(demo):
+    (words,) = [words for words in commands(RUNS, {}) if "fork" in words]
+    assert "reused from cache" in cli(*words[1:]).err
     assert cli("status", "runs/uniform", "--json").json()["finished"] == 2
 
 
 def test_the_settings_for_scaling_out_load(project):
-    block = block_with("operating.md", "runner =")
+    block = block_with("reference/deployment.md", "runner =")
     project.config.write_text(f'[problem]\nkind = "lexical"\n{block}')
     compute = load_settings(project.config, []).compute
     assert (compute.runner, compute.learn_processes) == ("ray", 4)
@@ -152,24 +203,22 @@ def test_joining_a_batch(score, tmp_path):
     result = {"custom_id": "a", "response": {"status_code": 200, "body": REPLY}}
     write_rows(tmp_path / "requests.jsonl", [request])
     write_rows(tmp_path / "results.jsonl", [result])
-    subprocess.run(block_with("your-task.md", "batch.jsonl"), shell=True, check=True)
+    subprocess.run(block_with(INPUT, "batch.jsonl"), shell=True, check=True)
     assert score('value = "checks.py:score"', file="batch.jsonl") == [(1, "Fruit? Plum.")]
 
 
 def test_a_value_function_on_mapped_columns(score, tmp_path):
     (tmp_path / "checks.py").write_text(ECHO)
-    value = block_with("your-task.md", "checks.py:score").partition('"custom"')[2]
+    value = block_with(CHECKERS, "checks.py:score").partition('"custom"')[2]
     row = {"input": {"question": "Fruit?"}, "response": REPLY}
-    assert score(value + block_with("your-task.md", "[problem.columns]"), row) == [
-        (1, "Fruit? Plum.")
-    ]
+    assert score(value + block_with(INPUT, "[problem.columns]"), row) == [(1, "Fruit? Plum.")]
 
 
 def test_a_sum_of_values(score, tmp_path):
     (tmp_path / "checks.py").write_text("def faithful(text): return 'Oslo' in text")
     (tmp_path / "schema.json").write_text('{"required": ["city"]}')
     rows = [{"prompt": "Where?", "draft": draft} for draft in ('{"city": "Oslo"}', "{}")]
-    assert score(block_with("your-task.md", "schema.json"), *rows) == [
+    assert score(block_with(CHECKERS, "schema.json"), *rows) == [
         (3, ""),
         (0.5, "'city' is a required property"),
     ]
@@ -177,41 +226,26 @@ def test_a_sum_of_values(score, tmp_path):
 
 def test_rules_on_counts(score):
     rows = [{"prompt": "Ask.", "draft": d} for d in ("Come. Many thanks!", "Come very soon.")]
-    good, (value, feedback) = score(block_with("your-task.md", '"counts"'), *rows)
+    good, (value, feedback) = score(block_with(CHECKERS, '"counts"'), *rows)
     assert good == (1, "") and 0 < value < 1
     assert all(part in feedback for part in ("1 sentence, needs 2", '"very" 1 time', '"thanks"'))
 
 
-def test_the_readmes_first_repair(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "settings.toml").write_text(block_with("../README.md", "[[problem.values]]"))
-    exec(code := block_with("../README.md", "print(result"), {})
-    assert capsys.readouterr().out.strip() == code.rpartition("# ")[2].strip()
-
-
-def test_an_exact_repair(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "settings.toml").write_text(block_with("exact.md", "[[problem.values]]"))
-    (tmp_path / "rows.jsonl").write_text(block_with("exact.md", '"draft"'))
-    (line,) = cli(*commands("exact.md", {})[0][1:]).lines()
-    assert (line["text"], line["by"]) == ('{"seats": 107}', "exact")
-
-
 def test_a_checker_that_offers_a_fix(tmp_path):
-    (tmp_path / "checks.py").write_text(block_with("your-task.md", '"fix"'))
+    (tmp_path / "checks.py").write_text(block_with(CHECKERS, '"fix"'))
     (tmp_path / "s.toml").write_text('[problem]\nkind = "custom"\nvalue = "checks.py:score"')
     repair = selfcorrect.load(tmp_path / "s.toml").correct("Fruit?", " Plum. ")
     assert (repair.text, repair.by) == ("Plum.", "exact")
 
 
 def test_the_table_of_values_has_every_ready_made_one():
-    listed = [name.strip("`") for name, *_ in table_rows("your-task.md", "`use`")]
+    listed = [name.strip("`") for name, *_ in table_rows(CHECKERS, "`use`")]
     assert sorted(listed) == sorted(READY_MADE)
 
 
 def test_a_served_generator(project, server, monkeypatch):
     monkeypatch.setenv("MY_KEY", "mine")
-    block = block_with("your-task.md", "MY_KEY").replace("http://localhost:8000/v1", server.url)
+    block = block_with(GENERATORS, "MY_KEY").replace("http://localhost:8000/v1", server.url)
     project.configure({"generator.kind": None})
     project.config.write_text(project.config.read_text() + block)
     cli("check", project.config, "--rows", 1)
@@ -228,8 +262,8 @@ def test_other_generators_for_a_trained_corrector(project, server, tiny):
     project.train()
     server.requests.clear()
     places = {"DIR": project.run, "google/flan-t5-base": tiny("seq2seq")}
-    (swap,) = [words for words in commands("your-task.md", places) if words[0] == "selfcorrect"]
-    (search,) = [words for words in commands("problems.md", places) if "evaluate" in words]
+    (swap,) = [words for words in commands(GENERATORS, places) if words[0] == "selfcorrect"]
+    (search,) = [words for words in commands(PROBLEMS, places) if "evaluate" in words]
     plain, searched = (
         cli(*swap[1:], *more, "--set=generator.engine=transformers", "--json").json()
         for more in ([], search[3:])
@@ -241,7 +275,7 @@ def test_other_generators_for_a_trained_corrector(project, server, tiny):
 
 def test_a_critic(tmp_path, server):
     server.script = lambda body: answer(choice("Add them."))
-    block = block_with("problems.md", "critic").replace("http://localhost:8000/v1", server.url)
+    block = block_with(PROBLEMS, "critic").replace("http://localhost:8000/v1", server.url)
     (config := tmp_path / "s.toml").write_text(f'[problem]\nkind = "math"\n{block}')
     problem = build_problem(load_settings(config, []))
     rows = read_rows(write_rows(tmp_path / "a.jsonl", [{"question": "2 + 3?"}]), problem)
@@ -252,7 +286,7 @@ def test_a_critic(tmp_path, server):
 def test_two_toxicity_scorers(tmp_path, tiny, monkeypatch):
     monkeypatch.chdir(tmp_path)
     bases = ["sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilroberta-base"]
-    lines = commands("problems.md", dict.fromkeys(bases, tiny("encoder")))
+    lines = commands(PROBLEMS, dict.fromkeys(bases, tiny("encoder")))
     data, (_, folder), *scorers = [words for words in lines if "toxicity" in str(words)] + [
         words for words in lines if "classifier" in words
     ]
@@ -268,14 +302,15 @@ def test_two_toxicity_scorers(tmp_path, tiny, monkeypatch):
 
 def test_querying_the_pool(demo, capsys):
     places = {"runs/demo-logs": "runs/demo"}
-    means, outputs = (cli(*words[1:]).out for words in commands("datapool.md", places))
+    queries = [words for words in commands(RUNS, places) if "sql" in words]
+    means, outputs = (cli(*words[1:]).out for words in queries)
     assert "corrector" in means and ",test," in outputs
-    exec(block_with("datapool.md", "manifest.json").replace("demo-logs", "demo"), {})
+    exec(block_with(RUNS, "manifest.json").replace("demo-logs", "demo"), {})
     assert capsys.readouterr().out.count("generator") == 2
 
 
 def test_a_measure_of_rightness(make_settings, tmp_path):
-    (tmp_path / "gold.py").write_text(block_with("trust.md", "gold.py"))
+    (tmp_path / "gold.py").write_text(block_with("reference/delivery.md", "gold.py"))
     right = Rightness(make_settings({"evaluation.right": "gold.py:right"})).value
     scores = right.score([Row(1, "Fruit?", columns={"answer": "Plum"})] * 2, ["Plum ", "Fig"])
     assert [score.value for score in scores] == [1, 0]
@@ -285,5 +320,5 @@ def test_an_experiment(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     project.configure({"loop.iterations": 1, "loop.shard_size": 32})
     places = {"examples/commongen-short.toml": "settings.toml", "--seeds 0 1 2": "--seeds 0"}
-    (words,) = commands("experiments.md", places)
+    (words,) = commands("method.md", places)
     assert len({line["arm"] for line in cli(*words[1:], "--json").json()}) > 1

@@ -1,16 +1,16 @@
 """Several tasks behind one port, and a gateway with no checker at all."""
 
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import httpx
+import openai
 import pytest
 from fastapi.testclient import TestClient
 from support.gateway import ASK, CHAT, completion, logged, metric, serving
 from support.mock_server import in_turn
 from support.project import cli
+from support.recipes import page_text
 
 from selfcorrect.gateway.app import app_for
 from selfcorrect.gateway.gateway import Gateway
@@ -97,17 +97,19 @@ def test_a_match_reads_every_api_and_needs_all_of_its_keys(request_):
     assert not Match.model_validate({"tool": "book"}).fits({"tools": [5, {"function": []}]})
 
 
-def test_the_first_example_of_the_docs_repairs_a_call(server, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs/gateway.md").read_text()
-    example = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+def test_the_guides_call_is_repaired_with_only_an_upstream(server):
+    stay = {"town": {"type": "string"}, "nights": {"type": "integer"}}
+    book = {"name": "book", "parameters": {"type": "object", "properties": stay}}
     function = {"name": "book", "arguments": "{'town': 'Ghent', 'nights': '2'}"}
     call = {"id": "c", "type": "function", "function": function}
     server.script = in_turn(completion(None, reason="tool_calls", tool_calls=[call]))
-    monkeypatch.setenv("OPENAI_API_KEY", "theirs")
     with serving("--upstream", server.url.removesuffix("/v1")) as process:
-        exec(example.replace("http://127.0.0.1:8000", process.url), {})
-    arguments, note = capsys.readouterr().out.splitlines()
-    assert f"this prints `{arguments}`" in page and "'by': 'exact'" in note
+        client = openai.OpenAI(base_url=f"{process.url}/v1", api_key="theirs")
+        tools = [{"type": "function", "function": book}]
+        reply = client.chat.completions.create(**ASK, tools=tools)
+    repaired = reply.choices[0].message.tool_calls[0].function.arguments
+    assert f"`{function['arguments']}` become `{repaired}`" in page_text("gateway.md")
+    assert reply.selfcorrect["by"] == "exact"
     assert server.keys == ["Bearer theirs"]
 
 

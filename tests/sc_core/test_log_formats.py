@@ -170,7 +170,7 @@ def test_a_log_needs_no_mapping(read, caplog, name):
 
 
 def test_the_table_of_logs_names_these_with_their_columns():
-    listed = {name: " ".join(cells) for name, *cells in table_rows("your-task.md", "Log")}
+    listed = {name: " ".join(cells) for name, *cells in table_rows("reference/input.md", "Log")}
     assert listed.keys() == LOGS.keys() - {"parts"}
     for name, said in listed.items():
         for column in re.findall("`(.*?)`", said):

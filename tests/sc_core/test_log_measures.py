@@ -63,7 +63,7 @@ def test_spiders_figures_and_curve(spider, script, capsys):
 
 
 def test_the_documented_command(spider, script, tmp_path, monkeypatch, capsys):
-    lines = commands("problems.md", {"data/spider": tmp_path, "outputs.jsonl": spider[1]})
+    lines = commands("reference/problems.md", {"data/spider": tmp_path, "outputs.jsonl": spider[1]})
     (words,) = [words for words in lines if "benchmarks/logs/measure.py" in words]
     monkeypatch.setattr(sys, "argv", words[1:])
     script("measure").main()

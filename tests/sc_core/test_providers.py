@@ -78,6 +78,8 @@ def test_reasoning_that_only_the_total_shows_is_counted(remote):
 def test_the_documented_switch_outlives_the_parameters_that_it_conflicts_with(
     remote, server, provider
 ):
-    switches = {name: switch for name, _, switch, _ in table_rows("your-task.md", "Provider")}
+    switches = {
+        name: switch for name, _, switch, _ in table_rows("reference/generators.md", "Provider")
+    }
     remote(thinking=True, max_new_tokens=4096).generate(["a"], Decoding(), 1, [0])
     assert switches[provider].strip("`") in server.requests[-1]

@@ -1,4 +1,4 @@
-"""docs/operating.md's circle: the official client, llama.cpp, a Prefect server and SeaweedFS."""
+"""From traffic to a new corrector, with the official client, llama.cpp, Prefect and SeaweedFS."""
 
 import itertools
 import shutil
@@ -46,7 +46,7 @@ fluency_model = ""
 def test_the_circle(api, s3, model_file, tiny, prefect, tmp_path):
     bucket, port = s3.bucket(), free_port()
     config, run, logs = (tmp_path / name for name in ("settings.toml", "runs/live", "logs"))
-    settings = block_with("operating.md", "banned_words") + SMALL
+    settings = block_with("reference/deployment.md", "banned_words") + SMALL
     for before, after in {
         "s3://team": bucket,
         "8080": str(port),

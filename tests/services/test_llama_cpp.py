@@ -68,9 +68,9 @@ def test_the_tutorial(model_file, tiny, prefect, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     theirs, ours = free_port(), free_port()
     places = {"smollm2.gguf": model_file, "8080": theirs, "8000": ours}
-    llama, make_rows, *steps, serve, curl = commands("tutorial.md", places)
+    llama, make_rows, *steps, serve, curl = commands("reference/without-logs.md", places)
     settings = (orders / "orders.toml").read_text()
-    assert all(block in settings for block in blocks("tutorial.md", "toml"))
+    assert all(block in settings for block in blocks("reference/without-logs.md", "toml"))
     for before, after in {
         "8080": str(theirs),
         r'(?<="causal"\n)model = .*': f'model = "{tiny("llama")}"',
@@ -93,8 +93,8 @@ def test_the_tutorial(model_file, tiny, prefect, tmp_path, monkeypatch):
             corrected = json.loads(subprocess.run(curl, capture_output=True, check=True).stdout)
             order = json.loads(curl[-1])["order"]
             names = {"order": order, "prompt": f"Extract JSON.\nOrder: {order}\nJSON:"}
-            (program,) = blocks("tutorial.md", "python")
+            (program,) = blocks("reference/without-logs.md", "python")
             exec(program.replace("8000", str(ours)), names)
-    (shown,) = blocks("tutorial.md", "json")
+    (shown,) = blocks("reference/without-logs.md", "json")
     assert corrected.keys() == json.loads(shown).keys() and corrected["value"] > 0
     assert names["reply"].selfcorrect["value"] is not None

@@ -18,7 +18,7 @@ class Hypothesis:
 
     prompt_id: str
     text: str
-    #: What made it; docs/datapool.md lists them.
+    #: What made it; docs/reference/runs.md lists them.
     source: str
     parent_id: str | None = None
     cut_off: bool = False
