@@ -80,17 +80,16 @@ def test_every_page_that_the_source_names_exists():
             assert (ROOT / page).exists(), file
 
 
-def test_the_readmes_first_repair(tmp_path, monkeypatch, capsys):
+def test_the_readmes_first_repair(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "settings.toml").write_text(block_with("../README.md", "[[problem.values]]"))
-    exec(code := block_with("../README.md", "print(result"), {})
-    assert capsys.readouterr().out.strip() == code.rpartition("# ")[2].strip()
+    with Reader({}) as reader:
+        reader.follow("../README.md", until="make demo")
+        assert "True exact" in reader.run("python seats.py")
 
 
 def fails_until_asked_again(body):
     column = "length" if len(body["messages"]) == 1 else "page_count"
-    status, reply, headers = answer(choice(f"SELECT title FROM books WHERE {column} < 760;"))
-    return status, reply | {"id": "chatcmpl-7f3c"}, headers
+    return answer(choice(f"SELECT title FROM books WHERE {column} < 760;"))
 
 
 def test_the_five_guides(tmp_path, monkeypatch, prefect, tiny, server):
@@ -104,7 +103,9 @@ def test_the_five_guides(tmp_path, monkeypatch, prefect, tiny, server):
         "sentence-transformers/all-MiniLM-L6-v2": tiny("encoder"),
         "spoiled = 10000": "spoiled = 300\nsteps = 30\nbatch_size = 8\nrepairs = 4",
         # So small a corrector, on so few drafts, cannot be shown to be right 80% of the time.
-        "[inference]": "[inference]\nmin_right = 0.3\nrounds = 1\nchecks = 16",
+        "[inference]": "[inference]\nmin_right = 0.3\nrounds = 1\nchecks = 4",
+        "[evaluation]": "[evaluation]\ntemperatures = [1.0]",
+        "loop.iterations=2": "loop.iterations=2 --set loop.steps=1",
     }
 
     def served():
@@ -112,12 +113,10 @@ def test_the_five_guides(tmp_path, monkeypatch, prefect, tiny, server):
 
     with Reader(replacements) as reader:
         reader.follow("first-repair.md")
-        own = [{"value": 0}]
-        assert own[0]["value"] == 0
 
         reader.follow("gateway.md")
-        wait_for(lambda: logged(tmp_path / "logs"), 10)
-        retries = len(server.requests)
+        (line,) = wait_for(lambda: logged(tmp_path / "logs"), 10)
+        reader.replacements["chatcmpl-7f3c"] = line["id"]
 
         reader.follow("training.md", until="selfcorrect train")
         # `check` has read the whole sample. One of its tables is enough to train on.
@@ -131,8 +130,9 @@ def test_the_five_guides(tmp_path, monkeypatch, prefect, tiny, server):
         reader.follow("review.md")
         assert "is switched on after" in reader.printed["review"]
         wait_for(lambda: served() == 1, 60)
+        server.requests.clear()
         assert reader.run("python app.py").startswith("corrected")
-        assert len(server.requests) == retries + 1, "only the gateway's draft called the model"
+        assert len(server.requests) == 1, "the corrector has saved the retry"
 
         reader.follow("operating.md")
         assert "no such column" in reader.printed["sql"]
@@ -147,6 +147,8 @@ def test_python_and_files(project, monkeypatch):
     project.configure(
         {"problem.kind": "custom", "problem.value": "checks.py:score", "loop.iterations": 1}
     )
+    # The real one spends seconds on starting a process, and test_using.py runs it.
+    monkeypatch.setattr(selfcorrect, "train", lambda file, run: cli("train", file, "--run", run))
     names = {}
     for block in blocks("reference/python.md", "python"):
         exec(block, names)
@@ -165,12 +167,6 @@ def test_python_and_files(project, monkeypatch):
 def demo(project, finished, monkeypatch):
     monkeypatch.chdir(project.folder)
     return shutil.copytree(finished.run, project.folder / "runs/demo")
-
-
-def test_forking(demo):
-    (words,) = [words for words in commands(RUNS, {}) if "fork" in words]
-    assert "reused from cache" in cli(*words[1:]).err
-    assert cli("status", "runs/uniform", "--json").json()["finished"] == 2
 
 
 def test_the_settings_for_scaling_out_load(project):

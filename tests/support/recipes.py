@@ -8,6 +8,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import httpx
+
 from selfcorrect.review.session import Session
 from support.gateway import serving
 from support.project import ROOT, cli
@@ -116,6 +118,9 @@ class Reader(contextlib.ExitStack):
             with contextlib.redirect_stdout(io.StringIO()) as out:
                 runpy.run_path(words[0])
             return out.getvalue()
+        if program == "curl":
+            url, _, body = words
+            return httpx.post(url, content=body).raise_for_status().text
         if program != "selfcorrect":
             return subprocess.check_output([program, *words], text=True)
         self.printed[words[0]] = self._selfcorrect(*words)
