@@ -9,7 +9,8 @@ from sc_core.base.grouping import grouped
 from sc_core.pairs.base import Draft, Logs, Made, Source
 from sc_core.pairs.offenders import offending_spans, suspect_words
 from sc_core.pairs.retries import LEAST_LIKENESS, changes_between, recorded_answers, with_changes
-from sc_core.repair.guards import Passage, damage, surprises
+from sc_core.repair.fluency import Change, Reader
+from sc_core.repair.guards import damage
 from sc_core.text.corpus import Corpus
 from sc_core.text.edits import Edit, Scope, match_case, scoped
 from sc_core.text.feedback import faults
@@ -159,8 +160,9 @@ def _best_repair(logs: Logs, draft: Draft, texts: Iterable[str], source: str) ->
     allowed = [made for made in logs.better_texts(draft, texts, source) if _is_sound(logs, made)]
     allowed.sort(key=lambda made: (-(made.score.value or 0), _distance(tokens, split(made.text))))
     best = allowed[:MOST_READ]
-    passages = [Passage.of(draft.text, made.text, draft.score.feedback) for made in best]
-    for made, surprise in zip(best, surprises(logs.problem.settings, passages), strict=True):
+    changes = [Change.of(draft.text, made.text, draft.score.feedback) for made in best]
+    surprises = Reader(logs.problem.settings).surprises(changes)
+    for made, surprise in zip(best, surprises, strict=True):
         if surprise <= MOST_SURPRISE:
             return made
     return None

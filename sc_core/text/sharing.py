@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
 from typing import TypeVar
 
 from sc_core.text.facts.marking import fact_tokens
@@ -17,12 +18,35 @@ TELLING_WORDS = 5
 Thing = TypeVar("Thing")
 
 
+class Groups:
+    """Things that are linked, directly or through others, form a group (union-find)."""
+
+    def __init__(self) -> None:
+        self._parents: dict[Hashable, Hashable] = {}
+
+    def link(self, one: Hashable, other: Hashable) -> None:
+        self._parents[self._root(one)] = self._root(other)
+
+    def numbers(self, things: Iterable[Hashable]) -> list[int]:
+        """The number of each thing's group. Groups are numbered as they first appear."""
+        by_root: dict[Hashable, int] = {}
+        return [by_root.setdefault(self._root(thing), len(by_root)) for thing in things]
+
+    def _root(self, thing: Hashable) -> Hashable:
+        parents = self._parents
+        while parents.setdefault(thing, thing) != thing:
+            # Skipping a generation keeps later walks short.
+            parents[thing] = parents[parents[thing]]
+            thing = parents[thing]
+        return thing
+
+
 def rows_with(found: Iterable[tuple[int, Iterable[Thing]]]) -> dict[Thing, int]:
     """From rows and what they have: the things that many rows have, and how many do."""
     by_row: dict[int, set[Thing]] = {}
     for row, things in found:
         by_row.setdefault(row, set()).update(things)
-    counts = Counter(thing for things in by_row.values() for thing in things)
+    counts = Counter(chain.from_iterable(by_row.values()))
     return {thing: count for thing, count in counts.items() if count >= SHARED_BY}
 
 
@@ -32,22 +56,18 @@ def row_numbers(pairs: Sequence[tuple[str, str, str]]) -> list[int]:
     All that answers one prompt is one row, and so are prompts with an answer in common. A prompt
     that is empty, or the only one, tells no rows apart; there, pairs with a text in common are one.
     """
-    leader: dict[Hashable, Hashable] = {}
-
-    def root(node: Hashable) -> Hashable:
-        while leader.setdefault(node, node) != node:
-            leader[node] = node = leader[leader[node]]
-        return node
-
+    groups = Groups()
     has_several_prompts = len({prompt for prompt, _, _ in pairs}) > 1
     for prompt, worse, better in pairs:
-        links: list[Hashable] = [prompt if prompt and has_several_prompts else (prompt, worse)]
-        if len(words := split(better).words) >= TELLING_WORDS:
-            links.append(tuple(words))
-        for link in links:
-            leader[root(link)] = root((prompt, better))
-    numbers: dict[Hashable, int] = {}
-    return [numbers.setdefault(root((prompt, better)), len(numbers)) for prompt, _, better in pairs]
+        answer = (prompt, better)
+        if prompt and has_several_prompts:
+            groups.link(prompt, answer)
+        else:
+            groups.link((prompt, worse), answer)
+        words = split(better).words
+        if len(words) >= TELLING_WORDS:
+            groups.link(tuple(words), answer)
+    return groups.numbers((prompt, better) for prompt, _, better in pairs)
 
 
 class SharedWords:
@@ -71,7 +91,8 @@ class SharedWords:
                 if keeps_uncased:
                     facts = frozenset(token for token in facts if not _is_uncased_word(token))
                 self._facts[prompt, text] = facts
-                found.append((row, {token.lower() for token in set(split(text).tokens) - facts}))
+                keys = {token.lower() for token in split(text).tokens if token not in facts}
+                found.append((row, keys))
         #: How many rows have each key.
         self.counts = rows_with(found)
 
@@ -87,10 +108,12 @@ class SharedWords:
     def masked(self, prompt: str, text: str) -> Text:
         """The text with a GAP for each token that may not be kept."""
         facts = self._facts_of(prompt, text)
-        whole, pieces = split(text), []
+        whole = split(text)
+        pieces = []
         for place, (token, key) in enumerate(zip(whole.tokens, whole.keys, strict=True)):
             is_kept = key in self and token not in facts
-            pieces += [whole.gap(place), whole.slice(place, place + 1) if is_kept else GAP]
+            pieces.append(whole.gap(place))
+            pieces.append(whole.slice(place, place + 1) if is_kept else GAP)
         return split("".join(pieces))
 
     def _facts_of(self, prompt: str, text: str) -> frozenset[str]:

@@ -1,4 +1,7 @@
-"""A text as words, marks and line breaks, each of which knows its place in the string."""
+"""A text as tokens: words, marks and line breaks, each of which knows its place in the string.
+
+A token's *key* is the token in lower case, and its *place* is its index in the text.
+"""
 
 import sys
 from collections import Counter
@@ -20,7 +23,13 @@ _PART_BREAK = regex.compile(r"_+|(?<=\p{Ll})(?=\p{Lu})", regex.VERSION1)
 EDGE = ""
 BREAKS = frozenset({"\n", "\n\n"})
 SENTENCE_ENDS = frozenset(".!?。！？؟।")
+#: An n-gram of keys.
 Gram = tuple[str, ...]
+#: A word's stem is its first few letters. Short words, which are mostly function words, have none.
+STEM_LETTERS = 6
+SHORTEST_STEMMED_WORD = 4
+#: Strings of fewer characters are cached apart, so that their number does not push out the drafts.
+SHORT_STRING = 100
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,8 @@ class Text:
     def gap(self, place: int) -> str:
         """The white space before a token, or after the last."""
         start = self.spans[place - 1][1] if place else 0
-        return self.string[start : self.spans[place][0] if place < len(self) else None]
+        end = self.spans[place][0] if place < len(self) else len(self.string)
+        return self.string[start:end]
 
     @cached_property
     def words(self) -> list[str]:
@@ -56,9 +66,11 @@ class Text:
 
     def has(self, token: str) -> float:
         """The share of a word's stems that occur here."""
-        if not (stems := stems_of(token)):
-            return token.lower() in self.places
-        return sum(stem in self.stems for stem in stems) / len(stems)
+        stems = stems_of(token)
+        if not stems:
+            return 1.0 if token.lower() in self.places else 0.0
+        found = [stem for stem in stems if stem in self.stems]
+        return len(found) / len(stems)
 
     @cached_property
     def places(self) -> dict[str, list[int]]:
@@ -75,34 +87,38 @@ class Text:
     def find_grams(self) -> frozenset[Gram]:
         """Its n-grams of one to three keys, with the edges."""
         keys = (EDGE, EDGE, *self.keys, EDGE, EDGE)
-        triples = zip(keys, keys[1:], keys[2:], strict=False)
-        return frozenset([*zip(keys), *pairwise(keys), *triples])
+        unigrams = zip(keys)
+        trigrams = zip(keys, keys[1:], keys[2:], strict=False)
+        return frozenset([*unigrams, *pairwise(keys), *trigrams])
 
     @cached_property
     def sentence_starts(self) -> list[int]:
         """Where each sentence or line begins, and lastly the length."""
-        starts, ended = [0], False
+        starts = [0]
+        has_ended = False
         for place, key in enumerate(self.keys):
-            # A mark that is joined to the end, such as a closing quote, still belongs to it.
-            parted = self.gap(place) or is_unspaced(key) or self.key(place - 1) in BREAKS
-            if ended and parted and key not in BREAKS:
+            stands_apart = self.gap(place) or is_unspaced(key) or self.key(place - 1) in BREAKS
+            if has_ended and stands_apart and key not in BREAKS:
                 starts.append(place)
-            closing = ended and not parted and not is_word(key)
-            ended = closing or key in SENTENCE_ENDS or key in BREAKS
+            # A mark that is joined to the end, such as a closing quote, still belongs to it.
+            is_closing_mark = has_ended and not stands_apart and not is_word(key)
+            has_ended = is_closing_mark or key in SENTENCE_ENDS or key in BREAKS
         return [*starts, len(self)]
 
 
 def split(string: str) -> Text:
-    return _split_phrase(string) if len(string) < 100 else _split_passage(string)
+    return _split_short(string) if len(string) < SHORT_STRING else _split_long(string)
 
 
 def _split(string: str) -> Text:
     spans = tuple(match.span() for match in _TOKEN.finditer(string))
     tokens = tuple(_token(string[start:end]) for start, end in spans)
-    return Text(string, spans, tokens, tuple(sys.intern(token.lower()) for token in tokens))
+    keys = tuple(sys.intern(token.lower()) for token in tokens)
+    return Text(string, spans, tokens, keys)
 
 
-_split_phrase, _split_passage = lru_cache(1 << 16)(_split), lru_cache(512)(_split)
+_split_short = lru_cache(maxsize=65_536)(_split)
+_split_long = lru_cache(maxsize=512)(_split)
 
 
 def is_word(token: str) -> bool:
@@ -114,10 +130,11 @@ def name_parts(token: str) -> list[str]:
     return [part for part in _PART_BREAK.split(token) if part]
 
 
-@lru_cache(1 << 16)
+@lru_cache(maxsize=65_536)
 def stems_of(token: str) -> tuple[str, ...]:
     """Rough stems of its longer parts, so that `Model_names` meets `name` and `models`."""
-    return tuple(part.lower().rstrip("s")[:6] for part in name_parts(token) if len(part) > 3)
+    parts = [part for part in name_parts(token) if len(part) >= SHORTEST_STEMMED_WORD]
+    return tuple(part.lower().rstrip("s")[:STEM_LETTERS] for part in parts)
 
 
 def is_unspaced(token: str) -> bool:
@@ -125,4 +142,7 @@ def is_unspaced(token: str) -> bool:
 
 
 def _token(raw: str) -> str:
-    return "\n" * min(raw.count("\n"), 2) if raw[-1] == "\n" else raw
+    """A run of line breaks is one of BREAKS: the end of a line, or of a paragraph."""
+    if not raw.endswith("\n"):
+        return raw
+    return "\n" if raw.count("\n") == 1 else "\n\n"

@@ -11,14 +11,19 @@ from hypothesis import strategies as st
 from sc_core.metrics.perplexity import load_scorer, text_losses
 from sc_core.models.decoding import shared_prefixes
 from sc_core.problems import build_problem
-from sc_core.repair import guards
-from sc_core.repair.guards import LOST_WORD, Passage, assess, objection, surprises
+from sc_core.repair import fluency
+from sc_core.repair.fluency import LOST_WORD, REWRITE_REACH, Change, Reader, Window, windows
+from sc_core.repair.guards import assess, objection
 from sc_core.text.edits import changed_part
 from sc_core.text.feedback import faults
 from sc_core.text.tokens import split
 
 QUERY = "SELECT name FROM pets"
 CHATTER = f"{QUERY} \\end. I hope that this helps you, and do ask me again if it does not."
+
+
+def surprises(settings, changes):
+    return Reader(settings).surprises(changes)
 
 
 @pytest.fixture
@@ -80,18 +85,16 @@ def test_texts_that_share_a_pass_get_their_own_losses(
 
 
 def test_a_fluency_model_that_holds_its_weights_once_reads_the_same(settings, tiny):
-    settings, pairs = (
-        settings.replace("inference", fluency_model=tiny("llama")),
-        [("a cat", "a dog")],
-    )
-    read = {}
-    surprises(settings, [Passage(*pairs[0])], read)
-    ((rise, _),) = shared_prefixes.loss_rises(load_scorer(tiny("llama"), settings, ""), pairs)
-    assert read[pairs[0]][0] == pytest.approx(rise, abs=1e-4)
+    settings = settings.replace("inference", fluency_model=tiny("llama"))
+    window = Window("a cat", "a dog")
+    reader = Reader(settings)
+    reader.read([window])
+    ((rise, _),) = shared_prefixes.loss_rises(load_scorer(tiny("llama"), settings, ""), [window])
+    assert reader.rises[window].loss == pytest.approx(rise, abs=1e-4)
 
 
 def test_threads_may_share_the_fluency_model(settings):
-    asked = [[Passage("the cat sat", "the " + "dog " * count)] for count in range(1, 13)]
+    asked = [[Change.of("the cat sat", "the " + "dog " * count)] for count in range(1, 13)]
     alone = [surprises(settings, each) for each in asked]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda each: surprises(settings, each), asked)) == alone
@@ -103,19 +106,17 @@ def five_nats_a_word(monkeypatch):
         longer = [len(new.split()) - len(old.split()) for old, new in pairs]
         return [(5.0 * count, count) for count in longer]
 
-    monkeypatch.setattr(guards, "_fluency_model", lambda _: None)
+    monkeypatch.setattr(fluency, "_fluency_model", lambda _: None)
     monkeypatch.setattr(shared_prefixes, "loss_rises", losses)
 
 
 def test_losing_a_word_is_never_a_gain_in_fluency(settings, five_nats_a_word):
-    assert surprises(settings, [Passage("a rare bird sang", "a bird sang", None)]) == [LOST_WORD]
+    assert surprises(settings, [Change.of("a rare bird sang", "a bird sang", None)]) == [LOST_WORD]
 
 
 def test_a_passage_that_the_feedback_dictates_is_no_surprise(settings, five_nats_a_word):
     old, new = "It rains", "It rains so take your coat"
-    told, untold = (
-        Passage.of(old, new, said) for said in ('end with "so take your coat"', "go on")
-    )
+    told, untold = (Change.of(old, new, said) for said in ('end with "so take your coat"', "go on"))
     assert surprises(settings, [told, untold]) == [0, 10]
 
 
@@ -129,7 +130,7 @@ def test_a_rewrite_is_read_to_its_last_edit_and_padding_earns_nothing(settings, 
 def test_every_edit_of_a_long_rewrite_is_read_in_a_short_passage(settings, five_nats_a_word):
     draft = "A dog runs. " + "The sun is up. " * 200 + "A cat sits."
     text = draft.replace("dog", "big dog").replace("cat", "very, very old cat")
-    assert [each[:2] for each in Passage.all_of(draft, text, None)] == [
+    assert windows(draft, text, REWRITE_REACH) == [
         ("A dog runs.", "A big dog runs."),
         ("A cat sits.", "A very, very old cat sits."),
     ]
@@ -147,7 +148,7 @@ def a_needs_a_noun(monkeypatch):
     def losses(_model, pairs):
         return [(loss(b) - loss(a), len(b.split()) - len(a.split())) for a, b in pairs]
 
-    monkeypatch.setattr(guards, "_fluency_model", lambda _: None)
+    monkeypatch.setattr(fluency, "_fluency_model", lambda _: None)
     monkeypatch.setattr(shared_prefixes, "loss_rises", losses)
 
 
@@ -174,8 +175,8 @@ def test_an_edit_made_in_two_places_is_as_surprising_as_its_worse_place(settings
     def losses(_model, pairs):
         return [(12.0 * ("a quickly car" in new), 0) for _, new in pairs]
 
-    monkeypatch.setattr(guards, "_fluency_model", lambda _: None)
+    monkeypatch.setattr(fluency, "_fluency_model", lambda _: None)
     monkeypatch.setattr(shared_prefixes, "loss_rises", losses)
     draft = "He ran fast down the long hill today. It was a fast car."
-    once, twice = (Passage.of(draft, draft.replace("fast", "quickly", n), None) for n in (1, 2))
+    once, twice = (Change.of(draft, draft.replace("fast", "quickly", n), None) for n in (1, 2))
     assert surprises(settings, [once, twice]) == [LOST_WORD, 12 + LOST_WORD]

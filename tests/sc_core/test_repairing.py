@@ -8,7 +8,7 @@ from sc_core.correctors.base import Corrector, Proposal, Proposer
 from sc_core.data.records import Completion, Row
 from sc_core.models.decoding import shared_prefixes
 from sc_core.problems import build_problem
-from sc_core.repair import guards, loop
+from sc_core.repair import fluency, loop
 from sc_core.repair.candidates import Trajectory
 from sc_core.repair.drafts import judged
 from sc_core.repair.policy import Policy
@@ -197,7 +197,7 @@ def test_the_value_checks_no_more_edits_than_it_may(repair):
 
 def test_of_several_corrections_that_pass_the_one_that_reads_best_is_taken(repair, monkeypatch):
     texts = [f"{DRAFT} invoice", HARMFUL["garbles"], GOOD, DRAFT + "!"]
-    monkeypatch.setattr(guards, "_fluency_model", lambda _: None)
+    monkeypatch.setattr(fluency, "_fluency_model", lambda _: None)
     monkeypatch.setattr(
         shared_prefixes, "loss_rises", lambda _, pairs: [(6.0 * (". " in b), 0) for _, b in pairs]
     )
@@ -221,7 +221,7 @@ def test_the_fluency_model_reads_only_what_could_still_win_and_no_passage_twice(
         read.extend(pairs)
         return [(4.0 * ("good" not in new and "invoice" in new), 0) for _, new in pairs]
 
-    monkeypatch.setattr(guards, "_fluency_model", lambda _: None)
+    monkeypatch.setattr(fluency, "_fluency_model", lambda _: None)
     monkeypatch.setattr(shared_prefixes, "loss_rises", rises)
     words = ["odd", "new", "old", "good", *(f"w{n}" for n in range(9))]
     texts = {GOOD.replace("invoice", f"{w} invoice"): 0.5 ** (n + 1) for n, w in enumerate(words)}

@@ -8,54 +8,85 @@ from sc_core.text.tokens import Text, split
 
 #: A pair that differs in more ways is a rewrite, and says little about any one fault.
 MOST_EDITS = 5
+#: A change of case in so few tokens is an edit of those tokens, and not of the whole text.
+LONGEST_LOCAL_RECASING = 3
+#: An insertion is written in at most so many ways.
+MOST_VARIANTS = 4
 
 
 @dataclass(frozen=True)
 class Label:
     #: The same change, written at each place where it could be: `, b` after a, or `b ,` before c.
-    spellings: list[Edit]
+    variants: list[Edit]
     scope: Scope
 
 
 def label(worse: Text, better: Text, rng: random.Random) -> Label | None:
-    """Of several edits any one is a right start: later rounds make the others."""
+    """None if the texts have the same tokens, or if the better one is a rewrite."""
     edits = differences(worse, better)
-    if len(edits) > 1 or (edits and edits[0].end - edits[0].start > 3):
-        for recased in (worse.string.lower(), worse.string.upper()):
-            if split(recased).tokens == better.tokens:
-                whole = split(recased).slice(0, len(better))
-                return Label([Edit(0, len(worse), whole)], Scope.HERE)
-    if len(edits) == 2 and all(a == b and not split(new).words for a, b, new in edits):
-        (start, _, opening), (end, _, closing) = edits
-        if end - start <= LONGEST_WRAPPED:
-            return Label(
-                [Edit(start, end, opening + worse.slice(start, end) + closing)], Scope.HERE
-            )
-    if not edits or len({(worse.keys[a:b], new) for a, b, new in edits}) > MOST_EDITS:
+    if not edits:
         return None
-    # The small edits often only follow from the large one.
-    (edit,) = rng.choices(edits, [(1 + b - a + len(split(new))) ** 2 for a, b, new in edits])
-    spans = {(start, end) for start, end, new in edits if new.lower() == edit.new.lower()}
-    made = {scope: scoped(worse, edit, scope) for scope in Scope}
-    fitting = {
-        scope: len(group) for scope, group in made.items() if all(e[:2] in spans for e in group)
-    }
-    scope = max(fitting, key=lambda scope: fitting[scope])
-    if scope != Scope.HERE or len(edits) > 1:
-        return Label([edit], scope)
-    return Label(_slides(worse, better, edit), scope)
+    if as_one := _recasing(worse, better, edits) or _wrapping(worse, edits):
+        return Label([as_one], Scope.HERE)
+    distinct = {(worse.keys[edit.start : edit.end], edit.new) for edit in edits}
+    if len(distinct) > MOST_EDITS:
+        return None
+    # Any one edit is a right start, since later rounds make the others. Large ones are favoured,
+    # because the small ones often only follow from them.
+    (edit,) = rng.choices(edits, weights=[(1 + _size(each)) ** 2 for each in edits])
+    scope = _widest_scope(worse, edit, edits)
+    if scope == Scope.HERE and len(edits) == 1:
+        return Label(_variants(better, edit), scope)
+    return Label([edit], scope)
 
 
-def _slides(worse: Text, better: Text, edit: Edit) -> list[Edit]:
-    """A lone insertion, moved left as far as the result stays the same."""
-    found, width = [edit], len(split(edit.new))
-    if edit.start == edit.end:
-        start = edit.start
-        while (
-            start
-            and len(found) < 4
-            and better.tokens[start - 1] == better.tokens[start + width - 1]
-        ):
-            start -= 1
-            found.append(Edit(start, start, better.slice(start, start + width)))
-    return found
+def _size(edit: Edit) -> int:
+    """The tokens that it removes and adds."""
+    return edit.end - edit.start + len(split(edit.new))
+
+
+def _recasing(worse: Text, better: Text, edits: list[Edit]) -> Edit | None:
+    """The one edit that puts the whole text in lower or upper case, if that is the change."""
+    if len(edits) == 1 and edits[0].end - edits[0].start <= LONGEST_LOCAL_RECASING:
+        return None
+    for string in (worse.string.lower(), worse.string.upper()):
+        recased = split(string)
+        if recased.tokens == better.tokens:
+            return Edit(0, len(worse), recased.slice(0, len(recased)))
+    return None
+
+
+def _wrapping(worse: Text, edits: list[Edit]) -> Edit | None:
+    """The one edit that puts marks around a few tokens, if that is the change."""
+    only_adds_marks = all(edit.start == edit.end and not split(edit.new).words for edit in edits)
+    if len(edits) != 2 or not only_adds_marks:
+        return None
+    opening, closing = edits
+    if closing.start - opening.start > LONGEST_WRAPPED:
+        return None
+    wrapped = worse.slice(opening.start, closing.start)
+    return Edit(opening.start, closing.start, opening.new + wrapped + closing.new)
+
+
+def _widest_scope(worse: Text, edit: Edit, edits: list[Edit]) -> Scope:
+    """The scope that makes the edit at the most places, but at none where the pair lacks it."""
+    wanted = {(each.start, each.end) for each in edits if each.new.lower() == edit.new.lower()}
+    places = {}
+    for scope in Scope:
+        made = scoped(worse, edit, scope)
+        if all((each.start, each.end) in wanted for each in made):
+            places[scope] = len(made)
+    return max(places, key=lambda scope: places[scope])
+
+
+def _variants(better: Text, edit: Edit) -> list[Edit]:
+    """The edit and, for an insertion, each place to its left that gives the same text."""
+    variants = [edit]
+    if edit.start < edit.end:
+        return variants
+    width = len(split(edit.new))
+    for start in reversed(range(edit.start)):
+        if len(variants) == MOST_VARIANTS or better.tokens[start] != better.tokens[start + width]:
+            break
+        variants.append(Edit(start, start, better.slice(start, start + width)))
+    return variants

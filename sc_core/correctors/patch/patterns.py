@@ -7,25 +7,47 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
-
-import numpy as np
+from itertools import product
+from typing import Any, NamedTuple
 
 from sc_core.base.digests import digest
-from sc_core.text.corpus import Grams, tf_idf
+from sc_core.text.corpus import (
+    MOST_CHARACTERS,
+    NEIGHBOUR_TOKENS,
+    QUESTION_WORDS,
+    SPACING_DRAFTS,
+    Grams,
+    KeywordIndex,
+    best_matches,
+    usual_spellings,
+)
 from sc_core.text.edits import Spacing
 from sc_core.text.sharing import GAP, SHARED_BY, SharedWords, rows_with
 from sc_core.text.tokens import EDGE, Gram, Text, is_word, split
 
-#: Past this size, a sample of the drafts stands for them all.
-MOST_CHARACTERS = 3_000_000
 #: In tokens. The counts have what is shorter, and a longer phrase is kept in overlapping parts.
-SHORTEST_PHRASE, LONGEST_PHRASE = 3, 48
-MOST_NEIGHBOURS, NEIGHBOUR_TOKENS = 32, 1500
-#: So many of a question's words are looked at, and so many answer words are kept for each.
-ASKED_WORDS, MOST_ASSOCIATIONS = 40, 8
+SHORTEST_PHRASE = 3
+LONGEST_PHRASE = 48
+#: So many similar phrases are found for a draft.
+MOST_NEIGHBOURS = 32
+#: For each word of a question, so many answer words are kept. They are among an answer's first.
+MOST_ASSOCIATIONS = 8
+ANSWER_WORDS = 40
 #: An answer word goes with a question word that makes it so many times as likely.
 LEAST_LIFT = 2.0
+#: So much of a digest is enough to tell a template's lines apart.
+LINE_DIGEST_LENGTH = 12
+#: Joins keys into one string, in which a run of them can be looked for.
+_SEPARATOR = "\0"
+
+
+class Answer(NamedTuple):
+    """A passing draft."""
+
+    #: From `sharing.row_numbers`.
+    row: int
+    prompt: str
+    text: str
 
 
 class Patterns(Grams):
@@ -33,10 +55,12 @@ class Patterns(Grams):
         """From what `gather_patterns` returns, be it fresh or read from a checkpoint."""
         self.counts = Counter({tuple(gram): count for *gram, count in stored["counts"]})
         self.spellings = {word.lower(): word for word in stored["spellings"]}
+        #: The commonest comes first.
         self.phrases = [split(phrase) for phrase, _ in stored["phrases"]]
         self.phrase_counts = [count for _, count in stored["phrases"]]
         self.spacing = Spacing([])
-        self.spacing.lead.update({(left, right): n for left, right, n in stored["spacing"]})
+        for left, right, votes in stored["spacing"]:
+            self.spacing.votes[left, right] = votes
         #: By a word: how many rows ask with it, and how many of those answer with another.
         self.associations: dict[str, tuple[int, dict[str, int]]] = stored["associations"]
         #: The share of the passing drafts that have a word of their prompt more than once.
@@ -56,8 +80,8 @@ class Patterns(Grams):
         return _question(prompt, self._template_words, self._template_lines)
 
     @cached_property
-    def postings(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        return tf_idf([dict.fromkeys(phrase.keys) for phrase in self.phrases])
+    def index(self) -> KeywordIndex:
+        return KeywordIndex([dict.fromkeys(phrase.keys) for phrase in self.phrases])
 
 
 @dataclass(frozen=True)
@@ -68,185 +92,228 @@ class View:
     """
 
     patterns: Patterns
+    #: The n-grams of the answer that is left out, and its keys joined. Both are empty for none.
     own_grams: frozenset[Gram]
     own_keys: str
 
     def count(self, gram: Gram) -> int:
         """How many rows have the n-gram in an answer, or 0 if few do."""
-        count = self.patterns.counts.get(gram, 0) - (gram in self.own_grams)
+        count = self.patterns.counts.get(gram, 0)
+        if gram in self.own_grams:
+            count -= 1
         return count if count >= SHARED_BY else 0
 
     def answers_to(self, word: str) -> dict[str, float]:
         """For a word of this row's question: the share of such rows that answer with each word."""
-        asked, answers = self.patterns.associations.get(word, (0, {}))
-        asked -= bool(self.own_keys)
-        counts = {other: count - ((other,) in self.own_grams) for other, count in answers.items()}
-        return {other: n / (asked + 1) for other, n in counts.items() if n >= SHARED_BY}
+        asking_rows, answers = self.patterns.associations.get(word, (0, {}))
+        if self.own_keys:
+            asking_rows -= 1
+        shares = {}
+        for other, count in answers.items():
+            if (other,) in self.own_grams:
+                count -= 1
+            if count >= SHARED_BY:
+                shares[other] = count / (asking_rows + 1)
+        return shares
 
     def holding(self, key: str, most: int) -> list[Text]:
         """The commonest phrases that hold a key."""
-        postings = self.patterns.postings
-        places = postings[key][0][: 2 * most].tolist() if key in postings else []
-        return [self.patterns.phrases[n] for n in places if self._sees(n)][:most]
+        # Twice as many are looked at, because this row may not see them all.
+        numbers = self.patterns.index.holding(key, 2 * most)
+        return [self.patterns.phrases[number] for number in numbers if self._sees(number)][:most]
 
     def neighbours(self, keys: Iterable[str], stressed: Iterable[str] = ()) -> list[Text]:
-        """The phrases that share most of these keys, by TF-IDF, nearest first."""
-        patterns = self.patterns
-        scores = np.zeros(len(patterns.phrases))
-        for key, stress in (dict.fromkeys(keys, 1) | dict.fromkeys(stressed, 2)).items():
-            if key in patterns.postings:
-                places, weights = patterns.postings[key]
-                scores[places] += stress * weights
-        found, covered, room = list[Text](), set[Gram](), NEIGHBOUR_TOKENS
-        for place in np.argsort(-scores, kind="stable")[: 6 * MOST_NEIGHBOURS].tolist():
-            if not scores[place] or room < 0 or len(found) == MOST_NEIGHBOURS:
+        """The phrases that share most of these keys, nearest first."""
+        scores = self.patterns.index.scores(keys, stressed)
+        found: list[Text] = []
+        covered: set[Gram] = set()
+        tokens = 0
+        for number in best_matches(scores, MOST_NEIGHBOURS):
+            if tokens > NEIGHBOUR_TOKENS or len(found) == MOST_NEIGHBOURS:
                 break
-            phrase = patterns.phrases[place]
+            phrase = self.patterns.phrases[number]
             grams = {gram for gram in phrase.grams if GAP not in gram}
             # The parts of one long phrase would crowd out all the others.
-            if self._sees(place) and not grams <= covered:
+            if self._sees(number) and not grams <= covered:
                 found.append(phrase)
                 covered |= grams
-                room -= len(phrase)
+                tokens += len(phrase)
         return found
 
-    def _sees(self, place: int) -> bool:
-        if not self.own_keys or self.patterns.phrase_counts[place] > SHARED_BY:
+    def _sees(self, number: int) -> bool:
+        """Whether a phrase would have been kept without this row."""
+        if not self.own_keys or self.patterns.phrase_counts[number] > SHARED_BY:
             return True
-        parts = _joined(self.patterns.phrases[place].keys).split(GAP)
+        parts = _joined(self.patterns.phrases[number].keys).split(GAP)
         return not all(part in self.own_keys for part in parts)
 
 
-def gather_patterns(answers: Sequence[tuple[int, str, str]], shared: SharedWords) -> dict[str, Any]:
-    """As JSON, from (row, prompt, passing draft). All is sorted, so no order tells of a row."""
+def gather_patterns(answers: Sequence[Answer], shared: SharedWords) -> dict[str, Any]:
+    """The patterns, as JSON. Everything is sorted, so that no order tells of a row."""
     answers = list(_sample(set(answers)))
-    masked = [(row, shared.masked(prompt, text)) for row, prompt, text in answers]
+    # Each answer's row, and its text with a GAP for every word that may not be kept.
+    masked = [(each.row, shared.masked(each.prompt, each.text)) for each in answers]
     counts = rows_with((row, text.find_grams()) for row, text in masked)
     counts = {gram: count for gram, count in counts.items() if GAP not in gram}
-    spacing = Spacing(split(text) for _, _, text in answers[:2000]).lead
-    words, lines = _template({(row, prompt) for row, prompt, _ in answers}, shared)
-    asked = [
-        [key for key in _question(prompt, words, lines).words[:ASKED_WORDS] if key in shared]
-        for _, prompt, _ in answers
-    ]
+    template_words, template_lines = _template(answers, shared)
+    asked = []
+    for answer in answers:
+        question = _question(answer.prompt, template_words, template_lines)
+        asked.append([key for key in question.words[:QUESTION_WORDS] if key in shared])
     return {
         "counts": [[*gram, count] for gram, count in sorted(counts.items())],
         "spellings": _spellings([text for _, text in masked], counts),
         "phrases": _phrases(masked),
-        "spacing": sorted(
-            ([*pair, lead] for pair, lead in spacing.items() if _is_shared_pair(pair, shared)),
-            key=str,
-        ),
+        "spacing": _spacing(answers, shared),
         "associations": _associations(masked, asked, counts),
         "repeating": _repeating(answers),
-        "template_words": sorted(words),
-        "template_lines": sorted(lines),
+        "template_words": sorted(template_words),
+        "template_lines": sorted(template_lines),
     }
 
 
-def _sample(answers: set[tuple[int, str, str]]) -> Iterator[tuple[int, str, str]]:
-    room = MOST_CHARACTERS
-    for answer in sorted(answers, key=lambda answer: digest(answer[1:])):
-        if room > 0:
-            yield answer
-        room -= len(answer[2])
+def _sample(answers: set[Answer]) -> Iterator[Answer]:
+    characters = 0
+    for answer in sorted(answers, key=lambda each: digest((each.prompt, each.text))):
+        if characters >= MOST_CHARACTERS:
+            return
+        yield answer
+        characters += len(answer.text)
 
 
 def _spellings(texts: list[Text], counts: dict[Gram, int]) -> list[str]:
-    """Each key as it is most often written, commonest key first."""
-    written = Counter(token for text in texts for token in text.tokens[1:])
-    written.update(dict.fromkeys((text.tokens[0] for text in texts if text.tokens), 0))
-    best = {token.lower(): token for token, _ in reversed(written.most_common())}
-    keys = [key for key in best if (key,) in counts]
-    return [best[key] for key in sorted(keys, key=lambda key: (-counts[key,], key))]
+    """Each shared key as it is most often written, commonest key first."""
+    spellings = usual_spellings(texts)
+    keys = [key for key in spellings if (key,) in counts]
+    keys.sort(key=lambda key: (-counts[key,], key))
+    return [spellings[key] for key in keys]
 
 
-def _is_shared_pair(shapes: tuple[str | None, str | None], shared: SharedWords) -> bool:
-    """A shape is a mark, or names a kind of token."""
-    return all(
-        not shape or is_word(shape) or shape.isascii() or shape in shared for shape in shapes
-    )
+def _spacing(answers: Sequence[Answer], shared: SharedWords) -> list[list[Any]]:
+    """The votes of `Spacing`, less those on a rare mark, which could tell of a row."""
+
+    def may_keep(shape: str | None) -> bool:
+        return not shape or is_word(shape) or shape.isascii() or shape in shared
+
+    spacing = Spacing(split(answer.text) for answer in answers[:SPACING_DRAFTS])
+    kept = [
+        [left, right, votes]
+        for (left, right), votes in spacing.votes.items()
+        if may_keep(left) and may_keep(right)
+    ]
+    return sorted(kept, key=str)
 
 
-def _phrases(texts: list[tuple[int, Text]]) -> list[list[Any]]:
-    """The longest runs of tokens that many rows have, each with its count, commonest first.
-
-    A phrase begins and ends with a GAP, unless the drafts begin or end there.
-    """
-    lines = [(EDGE, *text.keys, EDGE) for _, text in texts]
-    # By (text, start): the length of the longest shared run, and how many rows have it.
-    longest: dict[tuple[int, int], tuple[int, int]] = {}
-    # Each group has the places at which one run starts. A group splits as its run grows.
-    groups = [[(number, start) for number, line in enumerate(lines) for start in range(len(line))]]
-    for length in range(1, LONGEST_PHRASE + 1):
-        longer = []
-        for group in groups:
-            by_next: dict[str, list[tuple[int, int]]] = {}
-            for number, start in group:
-                if start + length <= len(lines[number]):
-                    by_next.setdefault(lines[number][start + length - 1], []).append(
-                        (number, start)
-                    )
-            for places in by_next.values():
-                if (rows := len({texts[number][0] for number, _ in places})) >= SHARED_BY:
-                    longer.append(places)
-                    longest.update(dict.fromkeys(places, (length, rows)))
-        groups = longer
-    found: dict[Gram, list[Any]] = {}
-    for number, line in enumerate(lines):
-        reach = 0
+def _phrases(masked: list[tuple[int, Text]]) -> list[tuple[str, int]]:
+    """The longest runs of tokens that many rows have, each with its count, commonest first."""
+    lines = [(EDGE, *text.keys, EDGE) for _, text in masked]
+    longest = _longest_shared_runs(lines, [row for row, _ in masked])
+    found: dict[Gram, tuple[str, int]] = {}
+    for number, (_, text) in enumerate(masked):
+        line = lines[number]
+        covered_until = 0
         for start in range(len(line)):
             length, rows = longest.get((number, start), (0, 0))
-            run = line[start : start + length]
-            least_gain = LONGEST_PHRASE // 2 if length == LONGEST_PHRASE else 1
-            if start + length >= min(reach + least_gain, len(line)) > reach:
-                reach = start + length
-                if sum(key not in (EDGE, GAP) for key in run) >= SHORTEST_PHRASE:
-                    found.setdefault(run, [_written(texts[number][1], start - 1, reach - 1), rows])
+            end = start + length
+            # A run must reach further than the last. The parts of a long one overlap by half.
+            least_advance = LONGEST_PHRASE // 2 if length == LONGEST_PHRASE else 1
+            if end <= covered_until or end < min(covered_until + least_advance, len(line)):
+                continue
+            covered_until = end
+            run = line[start:end]
+            kept_keys = [key for key in run if key not in (EDGE, GAP)]
+            if len(kept_keys) >= SHORTEST_PHRASE and run not in found:
+                # A place in the line is one more than in the text, which has no EDGE before it.
+                found[run] = (_written(text, start - 1, end - 1), rows)
     return sorted(found.values(), key=lambda phrase: (-phrase[1], phrase[0]))
 
 
+def _longest_shared_runs(
+    lines: list[Gram], rows: list[int]
+) -> dict[tuple[int, int], tuple[int, int]]:
+    """By (line, start): the length of the longest run that many rows share, and how many do."""
+    longest = {}
+    every_place: list[tuple[int, int]] = []
+    for number, line in enumerate(lines):
+        every_place += [(number, start) for start in range(len(line))]
+    # A group has the places at which one run starts. It splits as its run grows by a key.
+    groups = [every_place]
+    for length in range(1, LONGEST_PHRASE + 1):
+        still_shared = []
+        for group in groups:
+            by_last_key: dict[str, list[tuple[int, int]]] = {}
+            for number, start in group:
+                if start + length <= len(lines[number]):
+                    last_key = lines[number][start + length - 1]
+                    by_last_key.setdefault(last_key, []).append((number, start))
+            for places in by_last_key.values():
+                row_count = len({rows[number] for number, _ in places})
+                if row_count >= SHARED_BY:
+                    still_shared.append(places)
+                    longest.update(dict.fromkeys(places, (length, row_count)))
+        groups = still_shared
+    return longest
+
+
 def _written(text: Text, start: int, end: int) -> str:
-    """The edges are at -1 and at the text's length."""
-    inside = text.slice(max(start, 0), min(end, len(text)))
-    return (f"{GAP} " if start >= 0 else "") + inside + (f" {GAP}" if end <= len(text) else "")
+    """A run as it is stored: with a GAP at either end, unless it takes in the text's edge there."""
+    phrase = text.slice(max(start, 0), min(end, len(text)))
+    if start >= 0:
+        phrase = f"{GAP} {phrase}"
+    if end <= len(text):
+        phrase = f"{phrase} {GAP}"
+    return phrase
 
 
 def _associations(
-    answers: list[tuple[int, Text]], asked: list[list[str]], counts: dict[Gram, int]
+    masked: list[tuple[int, Text]], asked: list[list[str]], counts: dict[Gram, int]
 ) -> dict[str, tuple[int, dict[str, int]]]:
-    """What the logs answer a word with, as `page_count` for `length`."""
-    rows = len({row for row, _ in answers})
-    telling = {key for (key, *rest), n in counts.items() if not rest and n <= rows / LEAST_LIFT}
-    asked_in = rows_with((row, keys) for (row, _), keys in zip(answers, asked, strict=True))
+    """What the logs answer a word with, as `page_count` for `length`.
+
+    `asked` has the words of each answer's question.
+    """
+    rows = [row for row, _ in masked]
+    row_count = len(set(rows))
+    # No question can make a word that most rows have much likelier.
+    telling = {
+        gram[0]
+        for gram, count in counts.items()
+        if len(gram) == 1 and count <= row_count / LEAST_LIFT
+    }
+    answered = [telling.intersection(text.words[:ANSWER_WORDS]) for _, text in masked]
+    asking_rows = rows_with(zip(rows, asked, strict=True))
     together = rows_with(
-        (row, [(a, b) for b in telling.intersection(text.words[:ASKED_WORDS]) for a in keys])
-        for (row, text), keys in zip(answers, asked, strict=True)
+        (row, product(question_words, answer_words))
+        for row, question_words, answer_words in zip(rows, asked, answered, strict=True)
     )
     found: dict[str, dict[str, int]] = {}
-    for (word, other), count in sorted(together.items(), key=lambda item: (-item[1], item[0])):
-        share = count / asked_in[word]
-        is_telling = share >= LEAST_LIFT * counts[other,] / rows
-        if is_telling and len(found.setdefault(word, {})) < MOST_ASSOCIATIONS:
-            found[word][other] = count
-    return {word: (asked_in[word], found[word]) for word in sorted(found)}
+    for word, other in sorted(together, key=lambda pair: (-together[pair], pair)):
+        count = together[word, other]
+        if count / asking_rows[word] >= LEAST_LIFT * counts[other,] / row_count:
+            others = found.setdefault(word, {})
+            if len(others) < MOST_ASSOCIATIONS:
+                others[other] = count
+    return {word: (asking_rows[word], found[word]) for word in sorted(found)}
 
 
-def _repeating(answers: list[tuple[int, str, str]]) -> float:
+def _repeating(answers: Sequence[Answer]) -> float:
     """It starts from one draft of each kind, so that a small log rules nothing out."""
-    found = sum(_repeats_a_word(split(prompt), split(text)) for _, prompt, text in answers)
-    return (found + 1) / (len(answers) + 2)
+    repeating = [answer for answer in answers if _repeats_a_prompt_word(answer)]
+    return (len(repeating) + 1) / (len(answers) + 2)
 
 
-def _repeats_a_word(prompt: Text, text: Text) -> bool:
-    repeated = (key for key, places in text.places.items() if len(places) > 1)
+def _repeats_a_prompt_word(answer: Answer) -> bool:
+    prompt = split(answer.prompt)
+    repeated = (key for key, places in split(answer.text).places.items() if len(places) > 1)
     return any(key[:1].isalpha() and key in prompt.places for key in repeated)
 
 
-def _template(prompts: set[tuple[int, str]], shared: SharedWords) -> tuple[set[str], set[str]]:
+def _template(answers: Sequence[Answer], shared: SharedWords) -> tuple[set[str], set[str]]:
     """The shared words of the lines that many prompts have, and a digest of each such line."""
-    lines = rows_with((row, prompt.split("\n")) for row, prompt in prompts)
-    words = {key for line in lines for key in split(line).words if key in shared}
+    lines = rows_with((answer.row, answer.prompt.split("\n")) for answer in answers)
+    words: set[str] = set()
+    for line in lines:
+        words.update(key for key in split(line).words if key in shared)
     return words, {_line_digest(line, words) for line in lines}
 
 
@@ -257,8 +324,9 @@ def _question(prompt: str, words: Container[str], lines: Container[str]) -> Text
 
 def _line_digest(line: str, words: Container[str]) -> str:
     """Of its shared words alone, or a guess at a fact could be tried against it."""
-    return digest([key if key in words else GAP for key in split(line).words])[:12]
+    masked = [key if key in words else GAP for key in split(line).words]
+    return digest(masked)[:LINE_DIGEST_LENGTH]
 
 
 def _joined(keys: Gram) -> str:
-    return f"\0{chr(0).join(keys)}\0"
+    return _SEPARATOR + _SEPARATOR.join(keys) + _SEPARATOR

@@ -1,6 +1,13 @@
-"""A corrector that ranks edits is searched.
+"""The search among the edits of a corrector that ranks them, such as `patch`.
 
-The value checks its proposals best first, and the most promising that still fail are edited again.
+A round has three parts:
+
+1. `expand` asks the corrector for edits of the most promising texts, at first of the draft.
+2. `next_wave` hands those to the checker, best first, and `take` keeps the ones that are no worse.
+3. `settle` chooses the best repair so far, and the texts that the next round edits again.
+
+A text's *value* is what the checker gives it. Its *score* is the log-probability of its edits, less
+their weighted surprise under the fluency model. Of the texts that pass, the best score wins.
 """
 
 import math
@@ -11,27 +18,45 @@ from itertools import islice, takewhile
 
 from sc_core.data.records import Request, prompt_text
 from sc_core.repair.candidates import Candidate, Costs, Trajectory
-from sc_core.repair.guards import Passage, Rises, objection, reads_fluency, surprises
+from sc_core.repair.fluency import Change, Reader, has_fluency_model
+from sc_core.repair.guards import objection
 from sc_core.repair.policy import CORRECT, Policy
 from sc_core.repair.steps.base import Step, Wave
 from sc_core.repair.steps.correcting import may_correct
 from sc_core.repair.tools import Tools
 
-#: How many texts are edited again in a round with no gain, and how many are checked at a time.
-BEAM, WAVE = 3, 16
-#: Of a round's texts, the fluency model may read so many that pass or, with none, that gained.
-MOST_READ, MOST_GAINS = 96, 8
-#: A long draft's edits share few words, so past this many characters fewer are read.
+#: How many texts are edited again after a round with no gain. After a gain, only that text is.
+BEAM = 3
+#: How many texts are checked at a time.
+WAVE = 16
+#: Of a round's texts, so many that pass are kept or, if none does, so many that made progress.
+MOST_PASSING = 96
+MOST_PROGRESSING = 8
+#: A long draft's edits share few words, which makes them slow to read. So past this many
+#: characters fewer that pass are kept, in proportion, down to the second number.
 SHORT_DRAFT = 150
-#: A nat of the fluency model counts as so much.
-FLUENCY_WEIGHT = 2.5
-#: A text whose merit is this far below the best repair's is not worth reading.
-MARGIN = 12.0
-#: What closing the whole gap in value is worth, in nats, when choosing what to edit again.
-PROGRESS = 12.0
-MIN_CONFIDENCE = 0.002
-#: How many texts the fluency model reads first. Each further reading takes four times as many.
+FEWEST_PASSING = 16
+#: The fluency model reads so many texts first, and so many times more at each further reading.
 FIRST_READ = 2
+READ_GROWTH = 4
+#: A nat of surprise takes so much off the score.
+FLUENCY_WEIGHT = 2.5
+#: A text whose score is this far below the best repair's is not worth checking and reading.
+MARGIN = 12.0
+#: In choosing what to edit again: what it is worth to close the whole gap in value, and to make
+#: any progress at all. Both are in nats.
+WHOLE_GAP_BONUS = 12.0
+PROGRESS_BONUS = 1.0
+#: What a further edit takes off a score, at the least, in nats.
+COST_OF_AN_EDIT = 1.0
+#: With no gain to show, a text is edited again only up to so many edits, and above this
+#: log-probability.
+MOST_EDITS_WITHOUT_GAIN = 3
+LEAST_LOG_PROBABILITY = -7.0
+#: However much the checker rules out, what is left gets at most ten times as likely.
+MOST_RULED_OUT = 0.9
+#: The default of `inference.min_confidence`, where there is no fluency model.
+MIN_CONFIDENCE = 0.002
 
 
 @dataclass(eq=False)
@@ -41,38 +66,52 @@ class Node(Candidate):
     #: The node that it is an edit of. Only the root has none.
     source: "Node | None" = None
     edits: int = 0
+    #: Of all its edits together.
     log_probability: float = 0.0
-    #: That of the last edit. While it waits for the fluency model, the least that it can be.
+    #: That of the last edit. While it is unread, the least that it can be.
     surprise: float = 0.0
-    waits: bool = False
+    is_unread: bool = False
     #: The probability of those of its edits that were checked and changed nothing for the better.
     ruled_out: float = 0.0
 
+    def edited(self, text: str, log_probability: float) -> "Node":
+        return Node(
+            text,
+            CORRECT,
+            parent=self,
+            source=self,
+            edits=self.edits + 1,
+            log_probability=self.log_probability + log_probability,
+        )
+
     def sources(self) -> list["Node"]:
+        """The way back to the root, nearest first."""
         return [self.source, *self.source.sources()] if self.source else []
 
     @cached_property
-    def passage(self) -> Passage:
+    def change(self) -> Change:
+        """The last edit."""
         source = self.source or self
-        return Passage.of(source.text, self.text, source.score.feedback)
+        return Change.of(source.text, self.text, source.score.feedback)
 
     @property
-    def merit(self) -> float:
-        return self.log_probability - FLUENCY_WEIGHT * sum(
-            step.surprise for step in (self, *self.sources())
-        )
+    def search_score(self) -> float:
+        """`score` is the checker's verdict, and this is the score of the module's description."""
+        surprise = sum(node.surprise for node in (self, *self.sources()))
+        return self.log_probability - FLUENCY_WEIGHT * surprise
 
     @property
     def least_probability(self) -> float:
         """The probability of the least likely run of edits that ended in a gain."""
-        before = next((step for step in self.sources() if step.is_gain), None)
-        if before is None:
+        last_gain = next((node for node in self.sources() if node.is_gain), None)
+        if last_gain is None:
             return math.exp(self.log_probability)
-        last_run = math.exp(self.log_probability - before.log_probability)
-        return min(last_run, before.least_probability)
+        last_run = math.exp(self.log_probability - last_gain.log_probability)
+        return min(last_run, last_gain.least_probability)
 
     @property
     def is_gain(self) -> bool:
+        """Whether the last edit raised the value."""
         return self.source is not None and self.score.beats(self.source.score)
 
     @property
@@ -87,175 +126,224 @@ class Search:
     """The search for one draft's repair."""
 
     def __init__(self, trajectory: Trajectory, tools: Tools) -> None:
-        self.trajectory, self.tools = trajectory, tools
-        self.settings, self.target = tools.settings, tools.target
-        self.prompt, draft = prompt_text(trajectory.row.prompt), trajectory.current
+        self.trajectory = trajectory
+        self.tools = tools
+        self.limits = tools.settings.inference
+        self.target = tools.target
+        self.prompt = prompt_text(trajectory.row.prompt)
+        self.has_reader = has_fluency_model(tools.settings)
+        # Each draft has its own, so that no repair depends on the others of its batch.
+        self.reader = Reader(tools.settings)
+        draft = trajectory.current
+        in_proportion = MOST_PASSING * SHORT_DRAFT // max(len(draft.text), SHORT_DRAFT)
+        self.most_passing = max(in_proportion, FEWEST_PASSING)
         self.root = Node(draft.text, draft.step, draft.parent, draft.score)
-        self.open, self.seen = [self.root], {draft.text}
-        self.reads = reads_fluency(self.settings)
-        self.most_read = max(MOST_READ * SHORT_DRAFT // max(len(draft.text), SHORT_DRAFT), 16)
-        #: This round's proposals, best first, and those of them that were checked.
-        self.waiting: list[Node] = []
-        self.checked: list[Node] = []
+        self.seen = {draft.text}
+        #: The texts that are worth editing again, most promising first.
+        self.frontier = [self.root]
+        #: This round's texts: those still to check, best first, and those checked and kept.
+        self.unchecked: list[Node] = []
+        self.kept: list[Node] = []
+        #: The best repair so far.
         self.best: Node | None = None
-        self.objections = trajectory.objections
-        #: Later rounds meet the same passages again.
-        self.rises: Rises = {}
 
     def expand(self) -> int:
         """Ask for edits of the most promising texts. Returns the number of calls."""
-        parents = self.leaders()
-        self.open = self.open[len(parents) :]
+        parents = self._next_to_edit()
+        self.frontier = self.frontier[len(parents) :]
         children: dict[str, Node] = {}
-        for rank, parent in enumerate(parents):
-            most = max(self.settings.inference.checks >> (rank + (len(parents) > 1)), 1)
-            said = (parent.score.feedback or "") if self.tools.shows_feedback else None
-            proposals = self.tools.propose(Request(self.prompt, parent.text, said), most + 1)
-            for proposal in [each for each in proposals if each.text not in self.seen][:most]:
-                chance = parent.log_probability + proposal.log_probability
-                child = Node(proposal.text, CORRECT, parent, source=parent)
-                child.edits, child.log_probability = parent.edits + 1, chance
-                children.setdefault(proposal.text, child)
-        self.waiting = sorted(children.values(), key=lambda node: -node.merit)
-        self.checked = []
+        for rank, parent in enumerate(parents, 1):
+            # Several parents share the round's checks: a half, a quarter, an eighth.
+            checks = self.limits.checks if len(parents) == 1 else self.limits.checks // 2**rank
+            for child in self._children(parent, max(checks, 1)):
+                children.setdefault(child.text, child)
+        self.unchecked = sorted(children.values(), key=lambda node: -node.search_score)
+        self.kept = []
         return len(parents)
 
     def next_wave(self) -> list[Node]:
         """What to check next: nothing, once the rest could not beat what has passed."""
-        passed = [node for node in self.checked if self.passes(node)]
+        passed = [node for node in self.kept if self._passes(node)]
         leader = passed[0] if passed else self.best
         if leader and leader.score.reaches(self.target):
-            least = leader.merit - MARGIN * self.reads
-            self.waiting = [
-                n for n in self.waiting if n.merit > least and len(passed) < self.most_read
-            ]
-        wave, self.waiting = self.waiting[:WAVE], self.waiting[WAVE:]
+            # Only the fluency model could still put a lower score first.
+            least = leader.search_score - (MARGIN if self.has_reader else 0)
+            self.unchecked = [node for node in self.unchecked if node.search_score > least]
+            if len(passed) >= self.most_passing:
+                self.unchecked = []
+        wave = self.unchecked[:WAVE]
+        self.unchecked = self.unchecked[WAVE:]
         self.seen.update(node.text for node in wave)
         return wave
 
     def take(self, node: Node) -> None:
-        """Keep a checked text, unless it is worse than its parent or a guard objects."""
-        score = node.score
-        if node.source and not node.is_gain:
-            node.source.ruled_out += math.exp(node.log_probability - node.source.log_probability)
-        if node.source is None or score.value is None or node.source.score.beats(score):
+        """Keep a checked text, unless it is worse than its source or a guard objects."""
+        source = node.source
+        assert source, "The root is never checked."
+        if not node.is_gain:
+            source.ruled_out += math.exp(node.log_probability - source.log_probability)
+        if node.score.value is None or source.score.beats(node.score):
             return
-        # Where the fluency model reads, few that still fail go further, and `shortlist` asks then.
-        if (self.reads and not self.passes(node)) or self.allows(node):
-            self.checked.append(node)
-
-    def allows(self, node: Node) -> bool:
-        if not self.settings.inference.guards:
-            return True
-        said = "\n".join(step.score.feedback or "" for step in node.sources())
-        if reason := objection(self.settings, self.prompt, self.root.text, said, node.text):
-            self.objections[reason] += self.passes(node)
-        return not reason
-
-    def leaders(self) -> list[Node]:
-        """The texts to edit next."""
-        return self.open[: 1 if self.open and self.open[0].is_gain else BEAM]
-
-    def shortlist(self) -> list[Node]:
-        """The round's best steps. The fluency model reads one only once it could be chosen."""
-        steps = [n for n in self.checked if (n.is_progress if self.reads else n.is_gain)]
-        steps.sort(key=lambda node: -self.promise(node))
-        nodes = list(filter(self.passes, steps))[: self.most_read]
-        nodes = nodes or list(islice(filter(self.allows, steps), MOST_GAINS))
-        for node in nodes if self.reads else ():
-            node.surprise, node.waits = node.passage.least_surprise, True
-        return nodes
-
-    def read(self, nodes: list[Node]) -> None:
-        """Each draft's are read apart from the others', so that no repair depends on its batch."""
-        found = surprises(self.settings, [node.passage for node in nodes], self.rises)
-        for node, surprise in zip(nodes, found, strict=True):
-            node.surprise, node.waits = surprise, False
+        # With a fluency model few that still fail go further, so the guards wait for `_shortlist`.
+        guards_can_wait = self.has_reader and not self._passes(node)
+        if guards_can_wait or self._is_allowed(node):
+            self.kept.append(node)
 
     def settle(self) -> None:
         """End a round: choose the best repair so far, and what to edit next."""
-        for node in self.checked:
-            # What the value has ruled out leaves its probability to the gains.
+        for node in self.kept:
+            # What the checker has ruled out leaves its probability to the gains.
             if node.source and node.is_gain:
-                node.log_probability -= math.log1p(-min(node.source.ruled_out, 0.9))
-        before, steps = self.best, self.shortlist()
-        self.choose(
-            list(filter(self.passes if self.settings.inference.guards else self.gains, steps))
-        )
-        # An edit that the fluency model has not read could garble the text for the next to mend.
-        level = [] if self.reads else [n for n in self.checked if not n.is_gain]
-        self.open += level + steps
-        while True:
-            self.open = sorted(
-                filter(self.is_worth_editing, self.open), key=self.promise, reverse=True
-            )
-            if not (waiting := [node for node in self.leaders() if node.waits]):
-                break
-            self.read(waiting)
-        shown = self.best if self.best is not before else next(iter(self.open), None)
-        if shown:
-            shown.confidence = shown.least_probability
-            is_answer = shown is self.best and shown.score.beats(self.trajectory.answer.score)
-            is_better_reading = before is self.trajectory.answer and shown is self.best
-            self.trajectory.add(shown, is_answer or is_better_reading)
+                node.log_probability -= math.log1p(-min(node.source.ruled_out, MOST_RULED_OUT))
+        former_best = self.best
+        shortlist = self._shortlist()
+        is_repair = self._passes if self.limits.guards else self._beats_draft
+        self._choose([node for node in shortlist if is_repair(node)])
+        # With a fluency model, only what it reads goes on. Otherwise an edit could garble the
+        # text, and the next get credit for undoing that.
+        if not self.has_reader:
+            self.frontier += [node for node in self.kept if not node.is_gain]
+        self.frontier += shortlist
+        self._order_frontier()
+        self._record(former_best)
 
-    def choose(self, repairs: list[Node]) -> None:
-        """Reading can only lower a rank, so the first that the guards allow is the best."""
-        limits, count = self.settings.inference, FIRST_READ
-        least = limits.min_confidence
-        if least is None:
-            least = 0 if self.reads else MIN_CONFIDENCE
-        while repairs := [
-            n for n in repairs if not self.best or self.rank(n) > self.rank(self.best)
-        ]:
-            repairs.sort(key=self.rank, reverse=True)
-            if repairs[0].waits:
-                self.read(list(takewhile(lambda node: node.waits, repairs))[:count])
-                count *= 4
+    def _next_to_edit(self) -> list[Node]:
+        if self.frontier and self.frontier[0].is_gain:
+            return self.frontier[:1]
+        return self.frontier[:BEAM]
+
+    def _children(self, parent: Node, most: int) -> list[Node]:
+        feedback = (parent.score.feedback or "") if self.tools.shows_feedback else None
+        # One more, because the text as it is may be among them.
+        proposals = self.tools.propose(Request(self.prompt, parent.text, feedback), most + 1)
+        unseen = [proposal for proposal in proposals if proposal.text not in self.seen]
+        return [parent.edited(each.text, each.log_probability) for each in unseen[:most]]
+
+    def _is_allowed(self, node: Node) -> bool:
+        """By the guards that need no model."""
+        if not self.limits.guards:
+            return True
+        feedback = "\n".join(source.score.feedback or "" for source in node.sources())
+        reason = objection(self.tools.settings, self.prompt, self.root.text, feedback, node.text)
+        if reason:
+            # Only a text that passes was a repair for the guard to stop.
+            self.trajectory.objections[reason] += 1 if self._passes(node) else 0
+        return reason is None
+
+    def _shortlist(self) -> list[Node]:
+        """The round's best texts. The fluency model reads one only once it could be chosen."""
+        if self.has_reader:
+            advances = [node for node in self.kept if node.is_progress]
+        else:
+            advances = [node for node in self.kept if node.is_gain]
+        advances.sort(key=self._promise, reverse=True)
+        shortlist = [node for node in advances if self._passes(node)][: self.most_passing]
+        if not shortlist:
+            shortlist = list(islice(filter(self._is_allowed, advances), MOST_PROGRESSING))
+        if self.has_reader:
+            for node in shortlist:
+                node.surprise = node.change.least_surprise
+                node.is_unread = True
+        return shortlist
+
+    def _read(self, nodes: list[Node]) -> None:
+        surprises = self.reader.surprises([node.change for node in nodes])
+        for node, surprise in zip(nodes, surprises, strict=True):
+            node.surprise = surprise
+            node.is_unread = False
+
+    def _choose(self, repairs: list[Node]) -> None:
+        """Reading can only lower a rank, so the first that is read and allowed is the best."""
+        to_read = FIRST_READ
+        while repairs := self._better_than_best(repairs):
+            if repairs[0].is_unread:
+                unread = list(takewhile(lambda node: node.is_unread, repairs))
+                self._read(unread[:to_read])
+                to_read *= READ_GROWTH
                 continue
             node = repairs.pop(0)
-            if limits.guards and node.surprise > limits.max_surprise:
-                self.objections["garbles"] += 1
-            elif limits.guards and node.least_probability < least:
-                self.objections["unsure"] += 1
+            if self._reads_badly(node):
+                self.trajectory.objections["garbles"] += 1
+            elif self._is_unsure(node):
+                self.trajectory.objections["unsure"] += 1
             else:
                 self.best = node
 
-    def is_worth_editing(self, node: Node) -> bool:
-        limits = self.settings.inference
-        if node.score.reaches(self.target) or (
-            limits.guards and node.surprise > limits.max_surprise
-        ):
+    def _better_than_best(self, nodes: list[Node]) -> list[Node]:
+        """The highest rank comes first."""
+        if self.best:
+            nodes = [node for node in nodes if self._rank(node) > self._rank(self.best)]
+        return sorted(nodes, key=self._rank, reverse=True)
+
+    def _order_frontier(self) -> None:
+        """Reading may lower a text, so it goes on until all that are next to edit are read."""
+        while True:
+            worthwhile = [node for node in self.frontier if self._is_worth_editing(node)]
+            self.frontier = sorted(worthwhile, key=self._promise, reverse=True)
+            unread = [node for node in self._next_to_edit() if node.is_unread]
+            if not unread:
+                return
+            self._read(unread)
+
+    def _record(self, former_best: Node | None) -> None:
+        """Add the round's new best repair to the trajectory, or else its most promising text."""
+        shown = self.best if self.best is not former_best else next(iter(self.frontier), None)
+        if shown is None:
+            return
+        shown.confidence = shown.least_probability
+        answer = self.trajectory.answer
+        # A repair with the answer's value takes its place only if this search gave that answer.
+        is_better = shown.score.beats(answer.score) or former_best is answer
+        self.trajectory.add(shown, is_answer=shown is self.best and is_better)
+
+    def _reads_badly(self, node: Node) -> bool:
+        return self.limits.guards and node.surprise > self.limits.max_surprise
+
+    def _is_unsure(self, node: Node) -> bool:
+        least = self.limits.min_confidence
+        if least is None:
+            least = 0 if self.has_reader else MIN_CONFIDENCE
+        return self.limits.guards and node.least_probability < least
+
+    def _is_worth_editing(self, node: Node) -> bool:
+        if node.score.reaches(self.target) or self._reads_badly(node):
             return False
         if self.best and self.best.score.reaches(self.target):
-            return node.merit > self.best.merit + 1
-        if self.gains(node):
+            return node.search_score > self.best.search_score + COST_OF_AN_EDIT
+        if self._beats_draft(node):
             # At under half the pace that the rounds allow, it will not arrive.
-            return self.way_gone(node) >= (node.edits - 1) / (2 * limits.rounds)
-        # With no gain to show, only likely edits are followed up.
-        return node.edits < 3 and node.log_probability > -7
+            return self._gap_closed(node) >= (node.edits - 1) / (2 * self.limits.rounds)
+        return node.edits < MOST_EDITS_WITHOUT_GAIN and node.log_probability > LEAST_LOG_PROBABILITY
 
-    def gains(self, node: Node) -> bool:
+    def _beats_draft(self, node: Node) -> bool:
         return node.score.beats(self.root.score)
 
-    def passes(self, node: Node) -> bool:
-        return self.gains(node) if self.target is None else node.score.reaches(self.target)
+    def _passes(self, node: Node) -> bool:
+        return self._beats_draft(node) if self.target is None else node.score.reaches(self.target)
 
-    def rank(self, node: Node) -> tuple[float, float]:
+    def _rank(self, node: Node) -> tuple[float, float]:
+        """As a repair. Value counts first, but not beyond the target."""
         value = node.score.value or 0.0
-        return (value if self.target is None else min(value, self.target)), node.merit
+        if self.target is not None:
+            value = min(value, self.target)
+        return value, node.search_score
 
-    def promise(self, node: Node) -> float:
-        return node.merit + PROGRESS * self.way_gone(node) + node.is_progress
+    def _promise(self, node: Node) -> float:
+        """As a text to edit again."""
+        promise = node.search_score + WHOLE_GAP_BONUS * self._gap_closed(node)
+        return promise + PROGRESS_BONUS if node.is_progress else promise
 
-    def way_gone(self, node: Node) -> float:
+    def _gap_closed(self, node: Node) -> float:
         """The share of the way from the draft's value to the target."""
-        first, now = self.root.score.value or 0.0, node.score.value or 0.0
-        gap = abs(now - first) if self.target is None else self.target - first
-        return (now - first) / (gap or 1)
+        first = self.root.score.value or 0.0
+        gain = (node.score.value or 0.0) - first
+        gap = abs(gain) if self.target is None else self.target - first
+        return gain / (gap or 1)
 
 
 class Searching(Step):
+    """The step of the repair loop. It runs all drafts' searches together, to batch the checks."""
+
     needs_feedback = False
 
     def __init__(self, name: str, policy: Policy, trajectories: list[Trajectory]) -> None:
@@ -270,16 +358,22 @@ class Searching(Step):
         return super().wants(trajectory) and may_correct(self.policy, trajectory)
 
     def propose(self, costs: Costs) -> Iterator[Wave]:
-        self.searches = [search for search in self.searches if search.open]
+        self.searches = [search for search in self.searches if search.frontier]
         costs["corrector_calls"] = sum(search.expand() for search in self.searches)
-        while wave := [(search, node) for search in self.searches for node in search.next_wave()]:
+        while wave := self._next_wave():
             yield [(search.trajectory, node) for search, node in wave]
             for search, node in wave:
                 if node.objection is None:
                     costs["checks"] += 1
-                    costs["unscored_edits"] += node.score.value is None
+                    costs["unscored_edits"] += 1 if node.score.value is None else 0
                 search.take(node)
 
     def choose(self, checked: dict[Trajectory, list[Candidate]]) -> None:
         for search in self.searches:
             search.settle()
+
+    def _next_wave(self) -> list[tuple[Search, Node]]:
+        wave = []
+        for search in self.searches:
+            wave += [(search, node) for node in search.next_wave()]
+        return wave

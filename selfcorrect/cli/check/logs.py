@@ -23,7 +23,7 @@ from sc_core.pairs.sources import text_makers
 from sc_core.problems import Problem
 from sc_core.problems.survey import NO_PAIR_FROM_LOGS, Survey, fails, require_passing, score_drafts
 from sc_core.repair.candidates import Candidate, Trajectory
-from sc_core.repair.guards import Passage, surprises
+from sc_core.repair.fluency import warm_up
 from sc_core.repair.loop import repair
 from sc_core.repair.policy import CORRECT, Policy
 from sc_core.repair.tools import Tools
@@ -219,7 +219,7 @@ def _try_repairing(
     failing: list[Draft], corrector: Corrector, problem: Problem
 ) -> tuple[float, float]:
     """The seconds and the checks that a failing draft takes, with the corrector untrained."""
-    surprises(problem.settings, [Passage("It is so.", "It is.")])  # Loads the guards' model.
+    warm_up(problem.settings)
     if not failing:
         return 0.0, 0.0
     live = [

@@ -10,7 +10,7 @@ from sc_core.data.records import Completion, Decoding, Row
 from sc_core.generators import Generator, generator_kind
 from sc_core.generators.server import ServerGenerator
 from sc_core.problems.custom import CustomProblem, RequestProblem
-from sc_core.repair.guards import Passage, surprises
+from sc_core.repair.fluency import warm_up
 from sc_core.values.tool_calls import ToolCalls
 from selfcorrect.api.loaded import LoadedCorrector
 from selfcorrect.gateway.batcher import Batcher
@@ -57,7 +57,7 @@ class Engine:
         if self.loaded.uses_value:
             self.values.warm()
         if self.has_corrector:
-            surprises(self.settings, [Passage("a cat", "a dog")])
+            warm_up(self.settings)
 
     def draft_job(self, row: Row) -> tuple[tuple[Row, int], tuple[str, Decoding]]:
         """The item and its kind, for `drafts`."""

@@ -107,5 +107,5 @@ def test_marks_around_a_phrase_go_and_come_back_as_one_edit(wrapped):
     corpus = Corpus([("Describe it.", draft)])
     corrupted = Corrupter(corpus, {}, "Describe it.", split(draft), rng).corrupt("unwrap")
     assert corrupted == draft.replace(wrapped, wrapped.strip("*[]<>"))
-    (edit,) = label(split(corrupted), split(draft), rng).spellings
+    (edit,) = label(split(corrupted), split(draft), rng).variants
     assert edit.new == wrapped

@@ -3,10 +3,10 @@
 import pytest
 
 from sc_core.correctors.patch.knowledge import Knowledge
-from sc_core.correctors.patch.meaning import (
+from sc_core.correctors.patch.penalties import (
     RULED_OUT,
-    meaning_cost,
-    repetition_cost,
+    meaning_penalty,
+    repetition_penalty,
     without_needless_brackets,
 )
 from sc_core.correctors.patch.reading import Reading
@@ -20,10 +20,10 @@ COLUMNS = {"size": "tonnage", "cost": "berth_fee"}
 
 
 @pytest.fixture
-def cost_of(tiny):
+def penalty_of(tiny):
     """Of putting `new` in the place of every `old`, after a log of answers of this form."""
 
-    def cost_of(draft, old, new, form="SELECT label FROM boats WHERE {column} > {number}"):
+    def penalty_of(draft, old, new, form="SELECT label FROM boats WHERE {column} > {number}"):
         answers = {
             f"Which boats have a {word} over {number}?\n{SCHEMA}": form.format(
                 column=column, number=number
@@ -34,28 +34,27 @@ def cost_of(tiny):
         pairs = [Example(prompt, text, None, text) for prompt, text in answers.items()]
         known = Knowledge.gather(pairs, word_encoder(tiny("encoder"), "cpu"), 100)
         prompt, feedback = f"Which boats have a size over 70?\n{SCHEMA}", f"no such column: {old}"
-        view = known.patterns.view()
-        reading = Reading(prompt, draft, feedback, view, known.lexicon, known.vectors)
+        reading = Reading(known, prompt, draft, feedback)
         place = reading.text.places[old][0]
         edits = scoped(reading.text, Edit(place, place + 1, new), Scope.EVERYWHERE)
-        return meaning_cost(reading, edits) + repetition_cost(reading, edits)
+        return meaning_penalty(reading, edits) + repetition_penalty(reading, edits)
 
-    return cost_of
+    return penalty_of
 
 
-def test_a_word_gives_way_to_the_one_with_which_the_logs_answer_it(cost_of):
+def test_a_word_gives_way_to_the_one_with_which_the_logs_answer_it(penalty_of):
     draft = "SELECT label FROM boats WHERE size > 70"
-    assert cost_of(draft, "size", "tonnage") < 1 < cost_of(draft, "size", "berth_fee")
+    assert penalty_of(draft, "size", "tonnage") < 1 < penalty_of(draft, "size", "berth_fee")
 
 
 @pytest.mark.parametrize(
     "draft",
     ["SELECT size FROM boats WHERE size > 70", "SELECT label, label FROM boats WHERE size > 70"],
 )
-def test_a_word_may_stand_twice_only_where_passing_drafts_do_that(cost_of, draft):
+def test_a_word_may_stand_twice_only_where_passing_drafts_do_that(penalty_of, draft):
     repeating = "SELECT {column} FROM boats WHERE {column} > {number}"
-    assert cost_of(draft, "size", "tonnage", repeating) < 1
-    assert cost_of(draft, "size", "tonnage") >= RULED_OUT
+    assert penalty_of(draft, "size", "tonnage", repeating) < 1
+    assert penalty_of(draft, "size", "tonnage") >= RULED_OUT
 
 
 @pytest.mark.parametrize(("new", "meant"), [("(tonnage)", "tonnage"), ("(size)", "(size)")])
