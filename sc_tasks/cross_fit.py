@@ -6,8 +6,10 @@ to be a little worse than the corrector that is served.
 """
 
 import json
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from prefect import task
 
 from sc_core.base.digests import derive_seed, digest
 from sc_core.base.stored import write_json
@@ -20,11 +22,11 @@ from sc_storage.pool.records import read_examples, read_hypotheses
 from sc_storage.pool.tables import ROW_FIELDS, read_prompts, read_table
 from sc_storage.run.evidence import RunEvidence
 from sc_storage.run.serving import FOLDS, fold_name
-from sc_tasks.initialize import Prompts
-from sc_tasks.learn import learn_from
+from sc_tasks.learn import first_passing_drafts, learn_from
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.stage import Input, Stats, Work, paths, stage_task
+from sc_tasks.runtime.running import call, run_task
+from sc_tasks.runtime.state import State
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, writes_files
 
 CHOSEN = "chosen.json"
 #: More would cost time and labels, and add little: the bound is close to the rate by then.
@@ -33,35 +35,28 @@ MOST_PROMPTS_OF_A_KIND, MOST_DRAFTS = 150, 600
 MOST_DRAFTS_OF_A_PROMPT = 3
 
 
-def needs_cross_fitting(execution: Execution) -> bool:
-    """Only where labels decide what is delivered."""
-    evidence = RunEvidence(execution.run.folder, execution.manifest, execution.given)
-    return evidence.from_logs and evidence.min_right > 0
-
-
-def learn_folds(
-    execution: Execution,
-    iteration: int,
-    prompts: Prompts,
-    examples: Input,
-    survey: Input | None,
-    before: Sequence[Input],
-) -> list[Input]:
-    """Each fold's checkpoint, from those of the iteration `before` if there was one."""
-    jobs = [
-        learn_fold.job(
+def learn_folds(state: State, examples: Input) -> None:
+    """Each fold's checkpoint goes on from that of the last iteration, if there was one."""
+    evidence = RunEvidence(state.run.folder, state.run.manifest, state.settings)
+    # They are needed only where labels decide what is delivered.
+    if not (evidence.from_logs and evidence.min_right > 0):
+        return
+    iteration = state.iteration
+    for fold, before in enumerate(state.folds(iteration - 1)):
+        is_trained = before is not None and before.unit.stats["is_trained"]
+        learning = call(
+            learn_fold,
             fold_name(fold, iteration),
             iteration,
-            fold,
-            prompts.pooled,
-            examples,
-            examples.file("pairs.parquet"),
-            before[fold] if before else None,
-            survey.file("examples.parquet") if survey and not before else None,
+            fold=fold,
+            prompts=state.prompts.pooled,
+            examples=examples,
+            pairs=examples.file("pairs.parquet"),
+            checkpoint=before if is_trained else None,
+            passing=None if is_trained else first_passing_drafts(state),
         )
-        for fold in range(FOLDS)
-    ]
-    return execution.do(jobs, f"Iteration {iteration}, learning without each half of the prompts")
+        label = f"Iteration {iteration}, learning without half {fold + 1} of the prompts"
+        run_task(state, learning, label)
 
 
 def fold_of(row: Row, problem: Problem) -> int:
@@ -71,19 +66,21 @@ def fold_of(row: Row, problem: Problem) -> int:
     return derive_seed(0, "fold", group if has_group else row.draft) % FOLDS
 
 
-@stage_task("learn", id="sc_tasks.cross_fit:learn_fold", reads=reads.LEARN_FOLD)
+@task(name="learn", cache_policy=ByContent(reads.LEARN_FOLD))
+@writes_files
 def learn_fold(
     work: Work,
     fold: int,
     prompts: list[Input],
     examples: Input,
     pairs: Input,
-    checkpoint: Input | None = None,
-    passing: Input | None = None,
+    checkpoint: Input | None,
+    passing: Input | None,
 ) -> Stats:
     """The served corrector's own steps, without the pairs of this fold's prompts."""
     problem = loaded.problem(work)
-    held_ids, held_texts = set[str](), set[str]()
+    held_ids: set[str] = set()
+    held_texts: set[str] = set()
     for shard in prompts:  # One at a time, as all of them may not fit in memory.
         for prompt_id, row in read_prompts([shard.path]).items():
             if fold_of(row, problem) == fold:
@@ -94,14 +91,15 @@ def learn_fold(
     )
     allowed = [None if pair["prompt_id"] in held_ids else example for pair, example in drawn]
 
-    if checkpoint and checkpoint.unit.stats["is_trained"]:
+    if checkpoint:
         start = checkpoint.path
     elif any(allowed):
         known: list[Example] = read_examples([passing.path]) if passing else []
         known = [each for each in known if digest(each.prompt or each.better) not in held_texts]
         corrector = loaded.untrained_corrector(work)
         corrector.prepare([*filter(None, allowed), *known])
-        (start := work.scratch / "prepared").mkdir(exist_ok=True)
+        start = work.scratch / "prepared"
+        start.mkdir(exist_ok=True)
         corrector.save(start)
     else:
         return {"is_trained": False}
@@ -109,58 +107,76 @@ def learn_fold(
     return {"is_trained": True}
 
 
-def choose_failing_drafts(execution: Execution, prompts: Prompts) -> Input:
+def choose_failing_drafts(state: State) -> Input:
     """The training drafts to repair, with their scores under today's value."""
-    current = set(execution.manifest.table_files("hypotheses"))
-    pool = [
-        execution.made(unit.name).file(name)
-        for unit in execution.manifest.units.values()
-        for name, file in unit.files.items()
-        if file in current and unit.stage != "spoil"
-    ]
-    pool.sort(key=lambda file: file.path)
-    job = choose_drafts.job("cross-fitted-drafts", 0, prompts.pooled, pool)
-    return execution.do([job], "Choosing failing drafts to cross-fit")[0].file(CHOSEN)
+    drafts = [files[0] for files in state.pool]
+    prompts = state.prompts.pooled[: len(drafts)]
+    choosing = call(choose_drafts, "cross-fitted-drafts", 0, prompts, drafts)
+    return run_task(state, choosing, "Choosing failing drafts to cross-fit").file(CHOSEN)
 
 
-@stage_task("evaluate", id="sc_tasks.cross_fit:choose_drafts", reads=reads.CHOOSE_DRAFTS)
+@dataclass(frozen=True)
+class FailingDraft:
+    prompt_id: str
+    row: Row
+    feedback: str | None
+    #: The same for all drafts of one prompt.
+    asks: str
+    #: The iteration in which its row joined the run.
+    arrival: int
+
+
+@task(name="cases", cache_policy=ByContent(reads.CHOOSE_DRAFTS))
+@writes_files
 def choose_drafts(work: Work, prompts: list[Input], pool: list[Input]) -> Stats:
     problem = loaded.problem(work)
-    failing = {
-        each.prompt_id: each
-        for file in paths(pool)
-        for each in read_hypotheses([file])
-        if each.source == "draft" and fails(each.score, problem.target)
-    }
-    drafts = []
-    for shard in prompts:
-        for prompt_id, row in read_prompts([shard.path]).items():
-            if draft := failing.get(prompt_id):
-                asks = digest(problem.identity(row) if row.prompt else prompt_id)
-                drafts.append((shard.unit.iteration, digest(prompt_id), asks, row, draft))
+    drafts = _failing_drafts(problem, prompts, pool)
     # The earliest rows come first, so that their labels still count when more have joined.
-    drafts.sort(key=lambda each: each[:2])
-    words = shared_words((asks, draft.score.feedback) for _, _, asks, _, draft in drafts)
+    drafts.sort(key=lambda draft: (draft.arrival, digest(draft.prompt_id)))
+    chosen = [
+        {
+            "prompt_id": draft.prompt_id,
+            "row": {name: getattr(draft.row, name) for name in ROW_FIELDS},
+            "fold": fold_of(draft.row, problem),
+            "arrival": draft.arrival,
+        }
+        for draft in _within_limits(drafts)
+    ]
+    write_json(work.out / CHOSEN, chosen)
+    return {"dropped_drafts_past_the_limit": len(drafts) - len(chosen)}
 
-    ranks: dict[str, dict[str, int]] = {}
-    taken, ranked = Counter[tuple[str, str]](), []
-    for arrival, _, asks, row, draft in drafts:
-        kind = kind_of(draft.score.feedback, words)
-        of_kind = ranks.setdefault(kind, {})
-        rank = of_kind.setdefault(asks, len(of_kind))
-        taken[kind, asks] += 1
-        if rank < MOST_PROMPTS_OF_A_KIND and taken[kind, asks] <= MOST_DRAFTS_OF_A_PROMPT:
-            chosen = {
-                "prompt_id": draft.prompt_id,
-                "row": {name: getattr(row, name) for name in ROW_FIELDS},
-                "fold": fold_of(row, problem),
-                "arrival": arrival,
-            }
-            ranked.append(((taken[kind, asks], rank), chosen))
+
+def _failing_drafts(
+    problem: Problem, prompts: list[Input], pool: list[Input]
+) -> list[FailingDraft]:
+    drafts = []
+    for shard, file in zip(prompts, pool, strict=True):
+        rows = read_prompts([shard.path])
+        for each in read_hypotheses([file.path]):
+            if each.source == "draft" and fails(each.score, problem.target):
+                row = rows[each.prompt_id]
+                asks = digest(problem.identity(row) if row.prompt else each.prompt_id)
+                arrival = shard.unit.iteration
+                drafts.append(FailingDraft(each.prompt_id, row, each.score.feedback, asks, arrival))
+    return drafts
+
+
+def _within_limits(drafts: list[FailingDraft]) -> list[FailingDraft]:
+    words = shared_words((draft.asks, draft.feedback) for draft in drafts)
+    # For each kind of fault, the place of each prompt among those that have it.
+    places: dict[str, dict[str, int]] = defaultdict(dict)
+    repeats: Counter[tuple[str, str]] = Counter()
+    ranked = []
+    for draft in drafts:
+        kind = kind_of(draft.feedback, words)
+        place = places[kind].setdefault(draft.asks, len(places[kind]))
+        repeats[kind, draft.asks] += 1
+        repeat = repeats[kind, draft.asks]
+        if place < MOST_PROMPTS_OF_A_KIND and repeat <= MOST_DRAFTS_OF_A_PROMPT:
+            ranked.append(((repeat, place), draft))
     # Past the limit in all, every kind gives up its last prompts.
     ranked.sort(key=lambda each: each[0])
-    write_json(work.out / CHOSEN, [chosen for _, chosen in ranked[:MOST_DRAFTS]])
-    return {"dropped_drafts_past_the_limit": len(drafts) - min(len(ranked), MOST_DRAFTS)}
+    return [draft for _, draft in ranked[:MOST_DRAFTS]]
 
 
 def read_chosen(chosen: Input, fold: int) -> list[tuple[str, Row, int]]:

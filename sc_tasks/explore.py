@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+from prefect import task
+
 from sc_core.base.digests import digest
 from sc_core.data.records import Completion, Row
 from sc_core.pairs.sources import exploration
@@ -15,46 +17,62 @@ from sc_core.repair.tools import Tools
 from sc_storage.pool.database import attach, connect, fetch
 from sc_storage.pool.records import Hypothesis, write_hypotheses
 from sc_storage.pool.tables import read_prompts
-from sc_tasks.initialize import Prompts, fresh_drafts
+from sc_tasks.draft import fresh_drafts
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.stage import Input, Job, Stats, Work, paths, stage_task
-from sc_tasks.score import Pool
+from sc_tasks.runtime.running import Call, call, run_shards
+from sc_tasks.runtime.state import State, largest_batch
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
 
 
-def explore(
-    execution: Execution, iteration: int, prompts: Prompts, pool: Pool, checkpoint: Input
-) -> dict[int, Input]:
-    """The corrections, by shard."""
-    loop, files = execution.settings.loop, prompts.pooled
-    shards = list(range(len(files)))
-    way = exploration(execution.settings)
-    if way == "repairs":  # A large log has more shards than drafts to try. Its new rows come first.
-        shards.sort(key=lambda n: (files[n].unit.iteration != iteration, digest(iteration, n)))
-        shards = sorted(shards[: loop.repairs])
+def explore(state: State) -> dict[int, Input]:
+    """The last checkpoint's corrections, by shard."""
+    iteration = state.iteration
+    way = exploration(state.settings)
+    # An untrained corrector has nothing to add.
+    if iteration == 1 or way == "none":
+        return {}
+    shards = _shards_to_visit(state)
+    if way == "repairs":  # A large log has more shards than drafts to try.
+        shards = shards[: state.settings.loop.repairs]
+    shards.sort()
 
-    def job(shard: int) -> Job:
-        name, file = f"explore-{iteration:03d}-{shard:05d}", files[shard]
+    def exploring(shard: int) -> Call:
+        name = f"explore-{iteration:03d}-{shard:05d}"
+        inputs = state.prompts.pooled[shard], state.pool[shard], state.checkpoint(iteration - 1)
         if way == "repairs":
-            return explore_repairs.job(name, iteration, file, pool[shard], checkpoint, len(shards))
-        stage = explore_fresh if way == "fresh" else explore_pool
-        return stage.job(name, iteration, file, pool[shard], checkpoint)
+            return call(explore_repairs, name, iteration, *inputs, len(shards))
+        return call(explore_fresh if way == "fresh" else explore_pool, name, iteration, *inputs)
 
-    explored = execution.do(list(map(job, shards)), f"Iteration {iteration}, exploring")
-    return {n: made.file("candidates.parquet") for n, made in zip(shards, explored, strict=True)}
+    made = run_shards(state, list(map(exploring, shards)), f"Iteration {iteration}, exploring")
+    return {
+        shard: each.file("candidates.parquet") for shard, each in zip(shards, made, strict=True)
+    }
 
 
-@stage_task("explore", id="sc_tasks.explore:explore_pool", reads=reads.EXPLORE, spread=True)
+def _shards_to_visit(state: State) -> list[int]:
+    """The new ones, and then a draw of the others. If no rows ever joined, that is all of them."""
+    prompts = state.prompts.pooled
+    shuffled = sorted(range(len(prompts)), key=lambda shard: digest(state.iteration, shard))
+    new = [shard for shard in shuffled if prompts[shard].unit.iteration == state.iteration]
+    old = [shard for shard in shuffled if prompts[shard].unit.iteration != state.iteration]
+    return new + old[: largest_batch(prompts)]
+
+
+@task(name="explore", cache_policy=ByContent(reads.EXPLORE))
+@writes_files
 def explore_pool(work: Work, prompts: Input, pool: list[Input], checkpoint: Input) -> Stats:
     parents = _choose(work, pool, "explore", drafts=work.settings.loop.explore_drafts)
-    rows, costs = read_prompts([prompts.path]), Costs(float)
+    rows = read_prompts([prompts.path])
+    costs = Costs(float)
     write_hypotheses(work.out, "candidates", _corrections(work, checkpoint, rows, parents, costs))
     return dict(costs)
 
 
-@stage_task("explore", id="sc_tasks.explore:explore_fresh", reads=reads.EXPLORE_FRESH, spread=True)
+@task(name="explore", cache_policy=ByContent(reads.EXPLORE_FRESH))
+@writes_files
 def explore_fresh(work: Work, prompts: Input, pool: list[Input], checkpoint: Input) -> Stats:
-    problem, rows = loaded.problem(work), read_prompts([prompts.path])
+    problem = loaded.problem(work)
+    rows = read_prompts([prompts.path])
     drafts, costs = fresh_drafts(work, rows, work.settings.loop.explore_drafts)
     texts = [Completion(draft.text, cut_off=draft.cut_off) for draft in drafts]
     attempts = judged(problem, [rows[draft.prompt_id] for draft in drafts], texts)
@@ -69,14 +87,14 @@ def explore_fresh(work: Work, prompts: Input, pool: list[Input], checkpoint: Inp
     return dict(costs)
 
 
-@stage_task(
-    "explore", id="sc_tasks.explore:explore_repairs", reads=reads.EXPLORE_REPAIRS, spread=True
-)
+@task(name="explore", cache_policy=ByContent(reads.EXPLORE_REPAIRS))
+@writes_files
 def explore_repairs(
     work: Work, prompts: Input, pool: list[Input], checkpoint: Input, shards: int
 ) -> Stats:
     """Failing drafts, corrected as at inference. Only what the guards allow joins the pool."""
-    problem, rows = loaded.problem(work), read_prompts([prompts.path])
+    problem = loaded.problem(work)
+    rows = read_prompts([prompts.path])
     parents = _choose(
         work, pool, "explore_repairs", most=math.ceil(work.settings.loop.repairs / shards)
     )

@@ -3,8 +3,9 @@
 import logging
 import random
 from collections import Counter
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Concatenate
+
+from prefect import Task, task
 
 from sc_core.base.errors import SelfcorrectError
 from sc_core.data.records import Decoding, Row
@@ -12,12 +13,13 @@ from sc_core.generators import is_local
 from sc_core.models.training.schedule import shuffled_batches, training_steps
 from sc_core.repair.drafts import judged
 from sc_storage.pool.tables import read_prompts
+from sc_storage.run.cache import Product
 from sc_storage.run.checkpoints import PartialCheckpoints
 from sc_storage.run.serving import TUNED_GENERATOR
-from sc_tasks.initialize import Prompts
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.stage import Input, Job, Stats, Work, paths, stage_task
+from sc_tasks.runtime.running import call, run_task
+from sc_tasks.runtime.state import State
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
 
 if TYPE_CHECKING:
     from sc_core.generators.local import LocalGenerator
@@ -25,35 +27,43 @@ if TYPE_CHECKING:
 
 #: How many times in all the generator is measured on validation.
 VALIDATIONS = 8
+#: Below every real value. JSON has no infinity.
+NO_VALUE = -1e300
 log = logging.getLogger("selfcorrect")
 
 
-def finetune_generator(execution: Execution, prompts: Prompts) -> None:
-    if not is_local(execution.settings):
+def finetune_generator(state: State) -> None:
+    if state.iteration > 1 or not state.settings.generator.finetune_steps:
+        return
+    if not is_local(state.settings):
         raise SelfcorrectError("generator.finetune_steps: only a local model can be fine-tuned.")
-    job = finetune.job(TUNED_GENERATOR, 0, prompts.finetune, prompts.validation)
-    _do(execution, job, "Fine-tuning the generator")
+    prompts = state.prompts
+    tuning = call(_stage(state), TUNED_GENERATOR, 0, prompts.finetune, prompts.validation)
+    run_task(state, tuning, "Fine-tuning the generator")
 
 
-def finetune_longer(execution: Execution, prompts: Prompts) -> Input | None:
-    """The rival that goes on from the tuned generator for the corrector's steps, on all prompts."""
-    settings, manifest = execution.settings, execution.manifest
-    swapped = settings.generator.model != execution.trained_with.generator.model
-    if swapped or not settings.evaluation.longer_generator or TUNED_GENERATOR not in manifest.units:
+def finetune_longer(state: State) -> Input | None:
+    """A baseline: the tuned generator, tuned on for the corrector's steps, on all prompts."""
+    tuned = state.find(TUNED_GENERATOR)
+    is_swapped = state.settings.generator.model != state.run.trained_with.generator.model
+    if tuned is None or is_swapped or not state.settings.evaluation.longer_generator:
         return None
-    steps = manifest.steps_until(manifest.finished)
-    rows, start = prompts.finetune + prompts.train + prompts.joined, execution.made(TUNED_GENERATOR)
-    job = finetune.job(f"longer-generator-{steps}", 0, rows, prompts.validation, start, steps)
-    return _do(execution, job, "Fine-tuning the generator for longer")
+    steps = state.run.manifest.steps_until(state.iteration)
+    prompts = state.prompts
+    rows = prompts.finetune + prompts.train + prompts.joined
+    name = f"longer-generator-{steps}"
+    tuning = call(_stage(state), name, 0, rows, prompts.validation, tuned, steps)
+    return run_task(state, tuning, "Fine-tuning the generator for longer")
 
 
-def _do(execution: Execution, job: Job, label: str) -> Input:
-    if execution.settings.generator.finetune_select == "value":
-        job = replace(job, stage=replace(finetune, reads=(*reads.FINETUNE, *reads.VALUE)))
-    return execution.do([job], label)[0]
+def _stage(state: State) -> Task[Concatenate[Work, ...], Product]:
+    if state.settings.generator.finetune_select == "value":
+        return finetune.with_options(cache_policy=ByContent((*reads.FINETUNE, *reads.VALUE)))
+    return finetune
 
 
-@stage_task("finetune", id="sc_tasks.finetune:finetune", reads=reads.FINETUNE)
+@task(name="finetune", cache_policy=ByContent(reads.FINETUNE))
+@writes_files
 def finetune(
     work: Work,
     prompts: list[Input],
@@ -65,7 +75,8 @@ def finetune(
     from sc_core.generators.local import LocalGenerator
     from sc_core.models.training.language_model import Trainer
 
-    settings, counts = work.settings, Counter[str]()
+    settings = work.settings
+    counts: Counter[str] = Counter()
     generator = LocalGenerator(settings.replace("generator", engine="transformers"))
     steps = steps or settings.generator.finetune_steps
     trainer = Trainer(generator.model, settings.generator.finetune_learning_rate, dropout=True)
@@ -80,24 +91,26 @@ def finetune(
     batches = shuffled_batches(
         training, settings.loop.batch_size, steps, random.Random(work.seed())
     )
-    latest, best = (PartialCheckpoints(work.scratch / name) for name in ("latest", "best"))
-    done, record = 0, best.latest()
-    if resumed := latest.latest() if record else None:
-        trainer.load_weights(resumed[0])
-        trainer.load_optimizer(resumed[0])
-        done = resumed[1]["step"]
-
+    latest = PartialCheckpoints(work.scratch / "latest")
+    best = PartialCheckpoints(work.scratch / "best")
+    record = best.latest()
     leader = record[1] if record else None
+    done = 0
+    if record and (resumed := latest.latest()):
+        folder, progress = resumed
+        trainer.load_weights(folder)
+        trainer.load_optimizer(folder)
+        done = progress["step"]
 
     def keep_if_best(step: int) -> None:
         nonlocal leader
         by_value = settings.generator.finetune_select == "value"
         value = _mean_value(work, generator, held_out) if by_value else None
-        if leader and (value or 0.0) < _merit(leader)[0]:
+        if leader and (value or 0.0) < (leader.get("value") or 0.0):
             return
         loss = trainer.mean_loss(references) if references else None
         state = {"value": value, "loss": loss, "step": step}
-        if leader is None or _merit(state) > _merit(leader):
+        if leader is None or _rank(state) > _rank(leader):
             best.write(step, trainer.save_weights, state)
             leader = state
 
@@ -112,14 +125,15 @@ def finetune(
             latest.write(step, trainer.save, {"step": step})
     if (record := best.latest()) is None:
         raise SelfcorrectError("The generator's best checkpoint is damaged. Run again to redo it.")
-    trainer.load_weights(record[0])
+    folder, kept = record
+    trainer.load_weights(folder)
     generator.model.save(work.out)
-    kept = record[1]
     log.info("Kept the generator of step %d of %d, the best on validation.", kept["step"], steps)
     return {**counts, "best_step": kept["step"], "loss": kept["loss"], "value": kept.get("value")}
 
 
-def _merit(state: Stats) -> tuple[float, ...]:
+def _rank(state: Stats) -> tuple[float, ...]:
+    """A higher value wins, then a lower loss, then a later step."""
     return state.get("value") or 0.0, -(state["loss"] or 0.0), state["step"]
 
 
@@ -127,7 +141,7 @@ def _mean_value(work: Work, generator: "LocalGenerator", rows: list[Row]) -> flo
     drafts = generator.draft(rows, Decoding(), [0] * len(rows))
     attempts = judged(loaded.problem(work), rows, drafts, for_feedback=False)
     values = [attempt.score.value for attempt in attempts if attempt.score.value is not None]
-    return sum(values) / len(values) if values else -1e300
+    return sum(values) / len(values) if values else NO_VALUE
 
 
 def _supervised(
@@ -135,7 +149,8 @@ def _supervised(
 ) -> list["Supervised"]:
     from sc_core.models.training.language_model import Supervised
 
-    tokens, examples = generator.tokens, []
+    tokens = generator.tokens
+    examples = []
     for row in rows:
         ids, cut = generator.encode_prompt(row.prompt)
         for reference in row.references:

@@ -1,97 +1,182 @@
-"""Intake: new rows of the sources join the run. Those that it holds are not parsed again."""
+"""Intake: rows of the user's files join the run. Those that it holds are not parsed again."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import asdict, replace
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 import polars as pl
+from prefect import task
 
+from sc_core.data.records import Row
 from sc_core.data.sources import source_files
-from sc_core.data.spans import News, find_news
+from sc_core.data.spans import News, Span, find_news
 from sc_core.problems.intake import Batch, warn_of
 from sc_core.problems.joining import Joining, index_entry
-from sc_storage.pool.tables import read_prompts, write_table
-from sc_tasks.initialize import Prompts, batches_of, write_shards
+from sc_core.problems.splits import (
+    count_shared,
+    first_batches,
+    read_split,
+    split_for_finetuning,
+    training_splits,
+    unique_names,
+)
+from sc_core.settings.sections import Settings
+from sc_storage.pool.tables import prompt_record, read_prompts, write_table
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.execution import TEST_PROMPTS, Execution
-from sc_tasks.runtime.stage import Input, Stats, Work, paths, stage_task
+from sc_tasks.runtime.running import call, run_task
+from sc_tasks.runtime.state import Prompts, State
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
 
 INDEX = "index.parquet"
+TEST_PROMPTS = "test-prompts"
+#: How the names of the units begin that `evaluate` makes from the test rows.
+TEST_RESULTS = ("test-", "figures-test-", "shipping-test-")
+SPLITS = ("train", "validation", "test")
+#: A `Batch` as JSON, for `train` and for `validation`.
+Batches = dict[str, dict[str, Any]]
 log = logging.getLogger("selfcorrect")
 
 
-def take_in(execution: Execution, iteration: int) -> list[Input]:
-    """The batches of one iteration. It takes in more until it has drawn its pairs."""
-    manifest, prefix = execution.manifest, f"prompts-{iteration:03d}-"
-    names = [
-        name for name in manifest.batches if name.startswith(prefix) and name in manifest.units
-    ]
-    if execution.is_open(iteration) and (news := find_new_rows(execution)):
-        names.append(f"{prefix}{len(names) + 1}")
-        manifest.batches[names[-1]] = {split: asdict(batch) for split, (batch, _) in news.items()}
-        manifest.changed_at = iteration
-        for _, found in news.values():
-            warn_of(found)
-    # A run of format 1 gets its index when it first needs it.
-    needs_index = names or execution.is_open(iteration) or "index" in manifest.units
-    if needs_index and "index" not in execution.jobs:
-        first = execution.made("prompts")
-        job = index_rows.job("index", 0, list(map(first.file, sorted(first.unit.files))))
-        execution.do([job], "Indexing the rows")
-    return [_join(execution, iteration, name) for name in names]
+def take_in(state: State) -> None:
+    """Add a batch of rows to the state, if the sources have any that it lacks."""
+    unfinished = state.run.manifest.unfinished
+    # A resumed iteration keeps to its rows. The first does so only once it has drawn its pairs,
+    # since until then the user may be editing the rows to get any pair at all.
+    has_paired = unfinished.verdicts is not None
+    is_bound = has_paired or (bool(unfinished.batch) and state.iteration > 1)
+    batch = unfinished.batch if is_bound else _new_batch(state)
+    if not batch:
+        return
+    # If these rows can no longer be read, the next attempt must be free to look again.
+    verdicts = unfinished.verdicts
+    unfinished.batch, unfinished.verdicts = {}, None
+    made = _join(state, batch) if state.batches else _split_first(state, batch)
+    unfinished.batch, unfinished.verdicts = batch, verdicts
+
+    state.add_batch(made)
+    for split, own in batch.items():
+        state.offsets.setdefault(split, []).extend(own["spans"])
+    # A bad test file is named before any model loads. Later it must not stand in training's way.
+    if state.iteration == 1 and not has_paired:
+        read_test_rows(state)
 
 
-def find_new_rows(execution: Execution) -> dict[str, tuple[Batch, News]]:
+def _new_batch(state: State) -> Batches:
+    if not state.batches:
+        return {split: asdict(batch) for split, batch in first_batches(state.settings).items()}
+    batch = {}
+    for split, news in find_new_rows(state).items():
+        warn_of(news)
+        batch[split] = asdict(Batch(getattr(state.settings.problem, split), news.spans))
+    return batch
+
+
+def find_new_rows(state: State) -> dict[str, News]:
     """By `train` and `validation`. A source that is gone has nothing new."""
-    manifest, section, found = execution.manifest, execution.given.problem, {}
-    held = [batches_of(execution, name) for name in manifest.batches if name in manifest.units]
-    for split, source in {"train": section.train, "validation": section.validation}.items():
-        if source and source_files(path := execution.given.path(source)):
-            taken = [span for each in held if split in each for span in each[split].spans]
-            if (news := find_news(path, taken)).spans:
-                found[split] = Batch(source, news.spans), news
+    found = {}
+    for split in ("train", "validation"):
+        source = getattr(state.settings.problem, split)
+        if source and source_files(path := state.settings.path(source)):
+            news = find_news(path, [Span(**span) for span in state.offsets.get(split, [])])
+            if news.spans:
+                found[split] = news
     return found
 
 
-def start_over_if_due(execution: Execution) -> None:
-    """Until its first pairs are drawn, a run follows edits of its rows, and splits all its logs."""
-    manifest = execution.manifest
-    if execution.is_open(1) and "prompts" in manifest.units:
-        news = [found for _, found in find_new_rows(execution).values()]
-        if any(found.rewritten or execution.settings.splits_by_fault for found in news):
-            log.info("The rows have changed, and nothing is learned yet. Reading them again.")
-            execution.run.forget(*manifest.units.values())
-            manifest.batches.clear()
-
-
-def tell_of_waiting_rows(execution: Execution) -> None:
-    if find_new_rows(execution):
-        log.warning(
-            "There are new rows. They join with iteration %d: raise loop.iterations, or run the "
-            "iterate deployment.",
-            execution.manifest.finished + 1,
-        )
-
-
-def _join(execution: Execution, iteration: int, name: str) -> Input:
-    manifest, order = execution.manifest, list(execution.manifest.batches)
-    earlier = [each for each in order[1 : order.index(name)] if each in manifest.units]
-    index = [execution.made(each).file(INDEX) for each in ("index", *earlier)]
-    # The test file may be edited at any time, so its rows are no part of the key.
-    test = Prompts.of(execution.made(TEST_PROMPTS)).test if TEST_PROMPTS in manifest.units else []
-    job = join_rows.job(name, iteration, index, manifest.batches[name])
-    job = replace(job, unkeyed={"test": [path for path in paths(test) if path.exists()]})
-    is_new = name not in manifest.units
-    (made,) = execution.do([job], f"Iteration {iteration}, taking in new rows")
-    if is_new:
-        counts = (f"{made.unit.stats[split]} {split}" for split in ("train", "validation", "test"))
-        log.info("New rows: %s.", ", ".join(counts))
+def _split_first(state: State, batch: Batches) -> Input:
+    generator = state.settings.generator
+    share = generator.finetune_share if generator.finetune_steps else 0.0
+    in_pool = bool(share) and generator.finetune_in_pool
+    stage = split_rows
+    if state.settings.splits_by_fault:
+        stage = split_rows.with_options(cache_policy=ByContent(reads.SPLIT_BY_FAULT))
+    made = run_task(state, call(stage, "prompts", 0, batch, share, in_pool), "Reading prompts")
+    state.run.manifest.target = made.unit.stats["target"]
     return made
 
 
-@stage_task("prompts", id="sc_tasks.intake:index_rows", reads=reads.INDEX)
+def _join(state: State, batch: Batches) -> Input:
+    if not state.index:
+        first = state.batches[0]
+        shards = [first.file(name) for name in sorted(first.unit.files)]
+        indexed = run_task(state, call(index_rows, "index", 0, shards), "Indexing the rows")
+        state.index.append(indexed.file(INDEX))
+    held_test = state.find(TEST_PROMPTS)
+    test = Prompts.of(held_test).test if held_test else []
+    iteration = state.iteration
+    joining = call(join_rows, f"prompts-{iteration:03d}", iteration, state.index, batch, test)
+    made = run_task(state, joining, f"Iteration {iteration}, taking in new rows")
+    state.index.append(made.file(INDEX))
+    log.info("New rows: %s.", ", ".join(f"{made.unit.stats[split]} {split}" for split in SPLITS))
+    return made
+
+
+def read_test_rows(state: State) -> list[Input]:
+    """The shards of the test file as it is now, or else of the rows held out of the log."""
+    prompts = state.prompts
+    if not state.settings.problem.test:
+        return prompts.test
+    content = state.run.fingerprint["problem.test"]
+    held = state.find(TEST_PROMPTS)
+    seen = prompts.finetune + prompts.pooled + prompts.validation
+    # The run holds these rows, so their file may be gone.
+    if (
+        held
+        and not state.run.variant
+        and not source_files(state.settings.path(state.settings.problem.test))
+    ):
+        return Prompts.of(held).test
+    made = run_task(
+        state, call(split_test_rows, TEST_PROMPTS, 0, seen, content), "Reading test prompts"
+    )
+    if held and not state.run.variant and held.unit.files != made.unit.files:
+        log.info("The test file has changed. Results on the old one give way to the new.")
+        units = state.run.manifest.units
+        stale = [name for name in units if name.startswith(TEST_RESULTS) and name != TEST_PROMPTS]
+        state.run.drop(*(units[name] for name in stale))
+    return Prompts.of(made).test
+
+
+@task(name="prompts", cache_policy=ByContent(reads.SPLIT))
+@writes_files
+def split_rows(work: Work, batch: Batches, finetune_share: float, in_pool: bool) -> Stats:
+    problem = loaded.problem(work)
+    counts: Counter[str] = Counter()
+    splits = training_splits(problem, _from_json(batch), counts)
+    training = splits["train"]
+    if finetune_share:
+        splits["finetune"], splits["train"] = split_for_finetuning(
+            training, finetune_share, problem
+        )
+    for split, rows in splits.items():
+        _write_shards(work, split, _named(rows))
+    if in_pool:
+        _write_shards(work, "train", _named(splits["finetune"]), "known")
+    return {split: len(rows) for split, rows in splits.items()} | {
+        **counts,
+        "shared_with_training": count_shared(splits["validation"], training, problem),
+        "target": problem.target,
+        "offensive": problem.offensive,
+        "drafts_only": not any(row.prompt for row in training),
+        "chat_prompts": not isinstance(training[0].prompt, str),
+    }
+
+
+@task(name="test rows", cache_policy=ByContent(reads.SPLIT_TEST))
+@writes_files
+def split_test_rows(work: Work, prompts: list[Input], content: str) -> Stats:
+    """`content` is the test file's digest."""
+    problem = loaded.problem(work)
+    rows = read_split(work.settings.problem.test or "", problem)
+    _write_shards(work, "test", _named(rows))
+    shared = count_shared(rows, list(read_prompts(paths(prompts)).values()), problem)
+    return {"test": len(rows), "shared_with_training": shared, "digest": content}
+
+
+@task(name="prompts", cache_policy=ByContent(reads.INDEX))
+@writes_files
 def index_rows(work: Work, prompts: list[Input]) -> Stats:
     problem = loaded.problem(work)
     entries = (
@@ -103,21 +188,50 @@ def index_rows(work: Work, prompts: list[Input]) -> Stats:
     return {}
 
 
-@stage_task("prompts", id="sc_tasks.intake:join_rows", reads=reads.JOIN)
-def join_rows(
-    work: Work, index: list[Input], batches: dict[str, Any], test: Sequence[Path] = ()
-) -> Stats:
+@task(name="prompts", cache_policy=ByContent(reads.JOIN))
+@writes_files
+def join_rows(work: Work, index: list[Input], batch: Batches, test: list[Input]) -> Stats:
     problem = loaded.problem(work)
     held = pl.read_parquet(paths(index), glob=False)
-    joining = Joining(held, list(read_prompts(test).values()), problem)
-    splits = joining.splits({split: Batch.from_json(batch) for split, batch in batches.items()})
+    joining = Joining(held, list(read_prompts(paths(test)).values()), problem)
+    splits = joining.splits(_from_json(batch))
     for split, named in splits.items():
-        write_shards(work, split, named)
+        _write_shards(work, split, named)
     entries = (
         index_entry(f"{split}/{name}", row, problem)
         for split, named in splits.items()
         for row, name in named
     )
     write_table(work.out, "index", entries)
-    counts = {split: len(splits.get(split, ())) for split in ("train", "validation", "test")}
-    return counts | dict(+joining.counts) | {"shared_with_training": 0}
+    counts = {split: len(splits.get(split, ())) for split in SPLITS}
+    losses = {reason: count for reason, count in joining.counts.items() if count}
+    return counts | losses | {"shared_with_training": 0}
+
+
+def _from_json(batch: Batches) -> dict[str, Batch]:
+    return {split: Batch.from_json(own) for split, own in batch.items()}
+
+
+def _named(rows: list[Row]) -> list[tuple[Row, str]]:
+    return list(zip(rows, unique_names(rows), strict=True))
+
+
+def _write_shards(work: Work, split: str, named: list[tuple[Row, str]], name: str = "") -> None:
+    for shard, span in enumerate(_shards([row for row, _ in named], work.settings)):
+        records = (prompt_record(row, split, unique) for row, unique in named[span])
+        write_table(work.out, "prompts", records, f"{name or split}-{shard:05d}")
+
+
+def _shards(rows: list[Row], settings: Settings) -> Iterator[slice]:
+    """Logged answers to one prompt lend each other repairs only within a shard, so a shard may run
+    on to twice its size to keep them together."""
+    size = settings.loop.shard_size
+    first = 0
+    while first < len(rows):
+        end = first + size
+        if settings.splits_by_fault:
+            limit = min(first + 2 * size, len(rows))
+            while end < limit and rows[end].prompt == rows[end - 1].prompt:
+                end += 1
+        yield slice(first, end)
+        first = end

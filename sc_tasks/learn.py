@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from prefect import task
+
 from sc_core.correctors.base import Step, nothing_to_learn
 from sc_core.data.records import Example
 from sc_core.models.training.schedule import training_steps
@@ -13,25 +15,33 @@ from sc_storage.pool.records import read_examples
 from sc_storage.run.checkpoints import PartialCheckpoints
 from sc_storage.run.serving import checkpoint_name
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.stage import Input, Stats, Work, paths, stage_task
+from sc_tasks.runtime.running import call, run_task
+from sc_tasks.runtime.state import State
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
 
 log = logging.getLogger("selfcorrect")
 
 
-def prepare_corrector(execution: Execution, examples: Input, survey: Input | None = None) -> Input:
-    """With logs, it also sees every passing draft, as a pair that changes nothing."""
-    passing = [survey.file("examples.parquet")] if survey else []
-    job = prepare.job(checkpoint_name(0), 1, [examples, *passing])
-    return execution.do([job], "Preparing the corrector")[0]
+def learn(state: State, examples: Input) -> Input:
+    """This iteration's checkpoint."""
+    iteration = state.iteration
+    if iteration == 1:
+        seen = [examples, *filter(None, [first_passing_drafts(state)])]
+        run_task(state, call(prepare, checkpoint_name(0), 1, seen), "Preparing the corrector")
+    start = state.checkpoint(iteration - 1)
+    learning = call(learn_iteration, checkpoint_name(iteration), iteration, examples, start)
+    return run_task(state, learning, f"Iteration {iteration}, learning")
 
 
-def learn(execution: Execution, iteration: int, examples: Input, checkpoint: Input) -> Input:
-    job = learn_iteration.job(checkpoint_name(iteration), iteration, examples, checkpoint)
-    return execution.do([job], f"Iteration {iteration}, learning")[0]
+def first_passing_drafts(state: State) -> Input | None:
+    """Where the drafts were surveyed, a new corrector sees each one that passes, as a pair that
+    changes nothing."""
+    survey = state.find("survey")
+    return survey.file("examples.parquet") if survey else None
 
 
-@stage_task("prepare", id="sc_tasks.learn:prepare", reads=reads.CORRECTOR)
+@task(name="prepare", cache_policy=ByContent(reads.CORRECTOR))
+@writes_files
 def prepare(work: Work, examples: list[Input]) -> Stats:
     corrector = loaded.untrained_corrector(work)
     corrector.prepare(read_examples(paths(examples)))
@@ -39,7 +49,8 @@ def prepare(work: Work, examples: list[Input]) -> Stats:
     return {}
 
 
-@stage_task("learn", id="sc_tasks.learn:learn_iteration", reads=reads.LEARN)
+@task(name="learn", cache_policy=ByContent(reads.LEARN))
+@writes_files
 def learn_iteration(work: Work, examples: Input, checkpoint: Input) -> Stats:
     if work.settings.compute.learn_processes == 1:
         return take_steps(examples, checkpoint, work, leader=True)
@@ -63,12 +74,14 @@ def learn_from(
     pairs: Sequence[Example | None], start: Path, work: Work, leader: bool, label: str
 ) -> tuple[list[float | None], Counter[str]]:
     """Write the checkpoint, and return each step's loss. None leaves a gap in its batch."""
-    loop, every = work.settings.loop, work.settings.compute.checkpoint_steps
+    loop = work.settings.loop
+    every = work.settings.compute.checkpoint_steps
     corrector = loaded.corrector_to_train(work)
     saved = PartialCheckpoints(work.scratch / "checkpoints")
-    folder, state = saved.latest() or (start, {"losses": [], "counts": {}})
+    folder, progress = saved.latest() or (start, {"losses": [], "counts": {}})
     corrector.resume(folder)
-    losses, counts = state["losses"], Counter(state["counts"])
+    losses = progress["losses"]
+    counts = Counter(progress["counts"])
     if losses and leader:
         log.info("Resuming from the checkpoint at step %d of %d.", len(losses), loop.steps)
     for step, rate in training_steps(label if leader else None, loop.steps, done=len(losses)):

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from prefect import task
+
 from sc_core.base.grouping import grouped
 from sc_core.data.records import Row, prompt_text
 from sc_core.pairs.base import Pair
@@ -13,25 +15,27 @@ from sc_storage.pool.database import connect
 from sc_storage.pool.records import write_pairs
 from sc_storage.pool.sampling import Sampler
 from sc_storage.pool.tables import read_prompts, read_table
-from sc_tasks.initialize import Prompts
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.stage import Input, Stats, Work, paths, stage_task
-from sc_tasks.score import Pool
-from sc_tasks.verdicts import take_verdicts
+from sc_tasks.runtime.running import call, run_task
+from sc_tasks.runtime.state import Pool, State
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
 
 
-def sample_pairs(execution: Execution, iteration: int, prompts: Prompts, pool: Pool) -> Input:
-    first = -(execution.settings.loop.recent or 0)
-    recent = [files[first:] for files in pool]
-    verdicts = take_verdicts(execution, iteration, prompts, pool)
-    job = pair.job(f"pair-{iteration:03d}", iteration, recent, prompts.pooled, verdicts)
-    (made,) = execution.do([job], f"Iteration {iteration}, pairing")
+def sample_pairs(state: State, verdicts: Input | None) -> Input:
+    """This iteration's pairs, as the corrector sees them."""
+    iteration, recent = state.iteration, state.settings.loop.recent
+    pool = [files[-recent:] for files in state.pool] if recent else state.pool
+    pairing = call(pair, f"pair-{iteration:03d}", iteration, pool, state.prompts.pooled, verdicts)
+    made = run_task(state, pairing, f"Iteration {iteration}, pairing")
+    # From here on, a resumed iteration leaves new verdicts to the next one.
+    state.run.manifest.unfinished.verdicts = verdicts.unit.stats["verdicts_read"] if verdicts else 0
+    state.run.flush()
     return made.file("examples.parquet")
 
 
-@stage_task("pair", id="sc_tasks.pair:pair", reads=reads.PAIR)
-def pair(work: Work, pool: Pool, prompts: list[Input], verdicts: Input | None = None) -> Stats:
+@task(name="pair", cache_policy=ByContent(reads.PAIR))
+@writes_files
+def pair(work: Work, pool: Pool, prompts: list[Input], verdicts: Input | None) -> Stats:
     problem = loaded.problem(work)
     settings = loaded.corrector_settings(work)
     sources = choose_sources(settings)
@@ -43,7 +47,8 @@ def pair(work: Work, pool: Pool, prompts: list[Input], verdicts: Input | None = 
         sample = sampler.draw(sources)
         tries = sampler.tries(sample.pairs) if reads_tries else {}
 
-    pairs, objections = sample.pairs, Counter[str]()
+    pairs = sample.pairs
+    objections: Counter[str] = Counter()
     if tries:
         for row, drawn in _with_rows(prompts, pairs):
             drawn.prompt = prompt_text(row.prompt)

@@ -2,75 +2,84 @@
 
 from dataclasses import replace
 
+from prefect import task
+
 from sc_core.data.records import Completion, Row
 from sc_core.repair.drafts import judged
 from sc_storage.pool.records import Hypothesis, read_hypotheses
 from sc_storage.pool.tables import read_prompts, write_table
 from sc_tasks.evaluate.trajectories import MOST_ATTEMPTS
-from sc_tasks.initialize import Prompts
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.stage import Input, Job, Stats, Work, stage_task
-from sc_tasks.score import Pool
+from sc_tasks.runtime.running import Call, call, run_shards
+from sc_tasks.runtime.state import Pool, State
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, writes_files
 
 
-def rescore_pool(execution: Execution, iteration: int, prompts: Prompts, pool: Pool) -> Pool:
-    jobs = [
-        _job(f"rescore-{iteration:03d}-{shard:05d}", iteration, file, pool[shard], [])
-        for shard, file in enumerate(prompts.pooled)
-    ]
-    made = execution.do(jobs, f"Iteration {iteration}, scoring again with the changed value")
-    if iteration > execution.manifest.finished:
-        execution.manifest.target = made[0].unit.stats["target"]
-    return _replaced(pool, jobs, made)
+def rescore_pool(state: State) -> Pool:
+    """The pool, with new scores wherever the old ones no longer hold."""
+    if state.has_changed(reads.VALUE):
+        return _rescore_all(state)
+    return _retry_failures(state)
 
 
-def retry_failures(execution: Execution, iteration: int, prompts: Prompts, pool: Pool) -> Pool:
+def _rescore_all(state: State) -> Pool:
+    calls = [_call(state, "rescore", shard, files, []) for shard, files in enumerate(state.pool)]
+    label = f"Iteration {state.iteration}, scoring again with the changed value"
+    made = run_shards(state, calls, label)
+    state.run.manifest.target = made[0].unit.stats["target"]
+    return _replaced(state.pool, made)
+
+
+def _retry_failures(state: State) -> Pool:
     """A timeout or an exception may have been the moment's, so it is no lasting NULL."""
-    jobs = []
-    for shard, file in enumerate(prompts.pooled):
-        name = f"retry-{iteration:03d}-{shard:05d}"
-        failed = [
-            each for each in pool[shard] if _failures(each) and _attempts(each) < MOST_ATTEMPTS
-        ]
-        if failed and (execution.is_open(iteration) or name in execution.manifest.units):
-            jobs.append(_job(name, iteration, file, failed, [_attempts(f) + 1 for f in failed]))
-    label = f"Iteration {iteration}, scoring again where the value failed"
-    return _replaced(pool, jobs, execution.do(jobs, label))
+    calls = []
+    for shard, files in enumerate(state.pool):
+        failed = [file for file in files if _failures(file) and _attempts(file) < MOST_ATTEMPTS]
+        if failed:
+            attempts = [_attempts(file) + 1 for file in failed]
+            calls.append(_call(state, "retry", shard, failed, attempts))
+    label = f"Iteration {state.iteration}, scoring again where the value failed"
+    return _replaced(state.pool, run_shards(state, calls, label))
 
 
-def _job(name: str, iteration: int, prompts: Input, files: list[Input], attempts: list[int]) -> Job:
-    job = rescore_shard.job(name, iteration, prompts, files, attempts)
-    return replace(job, replaces=files)
+def _call(state: State, kind: str, shard: int, files: list[Input], attempts: list[int]) -> Call:
+    name = f"{kind}-{state.iteration:03d}-{shard:05d}"
+    prompts = state.prompts.pooled[shard]
+    rescoring = call(rescore_shard, name, state.iteration, prompts, files, attempts)
+    return rescoring.replacing(files)
 
 
-def _replaced(pool: Pool, jobs: list[Job], made: list[Input]) -> Pool:
+def _replaced(pool: Pool, made: list[Input]) -> Pool:
     new = {
-        old.path: each.file(_file_name(number))
-        for job, each in zip(jobs, made, strict=True)
-        for number, old in enumerate(job.replaces)
+        each.run / old_path: each.file(f"hypotheses.{number:03d}.parquet")
+        for each in made
+        for number, old_path in enumerate(each.unit.replaces)
     }
-    return [[new.get(file.path, file) for file in files] for files in pool] if new else pool
-
-
-def _file_name(number: int) -> str:
-    return f"hypotheses.{number:03d}.parquet"
+    return [[new.get(file.path, file) for file in files] for files in pool]
 
 
 def _failures(file: Input) -> int:
+    """How many of the file's texts the value failed on."""
     stats = file.unit.stats
-    own = stats["files"][file.name]["errors"] if "files" in stats else None
-    return int(stats.get("failed_in_value_function", 0) if own is None else own)
+    if file.unit.stage == "rescore":
+        return int(stats["files"][file.name]["errors"])
+    return int(stats.get("failed_in_value_function", 0))
 
 
 def _attempts(file: Input) -> int:
-    return int(file.unit.stats.get("files", {}).get(file.name, {}).get("attempts", 0))
+    """How often those texts have been tried again."""
+    if file.unit.stage == "rescore":
+        return int(file.unit.stats["files"][file.name]["attempts"])
+    return 0
 
 
-@stage_task("rescore", id="sc_tasks.rescore:rescore_shard", reads=reads.VALUE, spread=True)
+@task(name="rescore", cache_policy=ByContent(reads.VALUE))
+@writes_files
 def rescore_shard(work: Work, prompts: Input, pool: list[Input], attempts: list[int]) -> Stats:
     """A file for each of `pool`. With their `attempts`, only failed texts are scored again."""
-    rows, files, scored = read_prompts([prompts.path]), {}, 0
+    rows = read_prompts([prompts.path])
+    files = {}
+    scored = 0
     for number, file in enumerate(pool):
         held = read_hypotheses([file.path])
         # Singly, as a batch of none but failures would be over `problem.failure_budget`.

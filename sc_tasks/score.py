@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 import polars as pl
+from prefect import task
 
 from sc_core.base.errors import SelfcorrectError
 from sc_core.base.grouping import grouped
@@ -17,77 +18,74 @@ from sc_core.pairs.trims import trimmed_texts
 from sc_core.problems import Problem
 from sc_core.problems.splits import NO_EXAMPLE, NO_REFERENCE, outside_examples
 from sc_core.repair.drafts import judged
+from sc_core.settings.sections import LoopSettings
 from sc_storage.pool.records import Hypothesis, read_hypotheses, write_hypotheses
 from sc_storage.pool.tables import read_prompts, write_table
-from sc_tasks.initialize import Prompts
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.stage import Input, Stage, Stats, Work, paths, stage_task
+from sc_tasks.runtime.running import call, run_shards
+from sc_tasks.runtime.state import Pool, State
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
 
-#: For each prompt shard, its hypothesis files so far. A prompt's hypotheses never span shards.
-Pool = list[list[Input]]
+HYPOTHESES = "hypotheses.parquet"
 log = logging.getLogger("selfcorrect")
 
 
-def start_pool(execution: Execution, prompts: Prompts, drafts: list[Input]) -> Pool:
-    jobs = [
-        _first_stage(execution).job(f"score-000-{shard:05d}", 0, file, [], drafts[shard])
-        for shard, file in enumerate(prompts.pooled)
+def score_drafts(state: State, drafts: dict[int, Input]) -> Pool:
+    """The pool, with the first texts of the new shards."""
+    settings, iteration = state.settings, state.pool_iteration
+    stage = score_first_shard
+    if settings.loop.trims and settings.inference.guards:
+        stage = score_first_shard.with_options(cache_policy=ByContent(reads.SCORE_TRIMS))
+    prefix = f"score-{iteration:03d}-new" if iteration else "score-000"
+    calls = [
+        call(stage, f"{prefix}-{shard:05d}", iteration, state.prompts.pooled[shard], candidates)
+        for shard, candidates in drafts.items()
     ]
-    scored = execution.do(jobs, "Scoring drafts")
-    stats = [made.unit.stats for made in scored]
-    if execution.settings.loop.examples:
-        listed, used = stats[0]["examples_listed"], sum(each["examples_used"] for each in stats)
+    scored = run_shards(state, calls, "Scoring drafts")
+    if state.iteration == 1:
+        _check_given_texts(settings.loop, [made.unit.stats for made in scored])
+    return state.pool + [[made.file(HYPOTHESES)] for made in scored]
+
+
+def _check_given_texts(loop: LoopSettings, stats: list[Stats]) -> None:
+    if loop.examples:
+        listed = stats[0]["examples_listed"]
+        used = sum(each["examples_used"] for each in stats)
         if not used:
             raise SelfcorrectError(NO_EXAMPLE)
         if used < listed:
             log.warning(
                 "loop.examples: %d of %d name no training row; skipped.", listed - used, listed
             )
-    if execution.settings.loop.references and not any(each["references"] for each in stats):
+    if loop.references and not any(each["references"] for each in stats):
         raise SelfcorrectError(NO_REFERENCE)
-    return extended([[] for _ in scored], scored)
 
 
-def score_new_shards(
-    execution: Execution, iteration: int, prompts: list[Input], drafts: list[Input], first: int
-) -> Pool:
-    """The first texts of rows that joined the run."""
-    stage = _first_stage(execution)
-    jobs = [
-        stage.job(f"score-{iteration:03d}-new-{shard:05d}", iteration, file, [], made)
-        for shard, (file, made) in enumerate(zip(prompts, drafts, strict=True), first)
+def score_corrections(state: State, corrections: dict[int, Input]) -> Pool:
+    """The pool, with what exploring has found."""
+    iteration, prompts = state.iteration, state.prompts.pooled
+    calls = [
+        call(
+            score_shard, f"score-{iteration:03d}-{n:05d}", iteration, prompts[n], state.pool[n], new
+        )
+        for n, new in corrections.items()
     ]
-    return extended([[] for _ in jobs], execution.do(jobs, "Scoring the new drafts"))
+    scored = run_shards(state, calls, f"Iteration {iteration}, scoring")
+    return extended(state.pool, dict(zip(corrections, scored, strict=True)))
 
 
-def _first_stage(execution: Execution) -> Stage[...]:
-    settings = execution.settings
-    guarded = settings.loop.trims and settings.inference.guards
-    return replace(score_first_shard, reads=reads.SCORE_TRIMS) if guarded else score_first_shard
-
-
-def add_to_pool(
-    execution: Execution, iteration: int, prompts: Prompts, pool: Pool, candidates: dict[int, Input]
-) -> Pool:
-    files = prompts.pooled
-    jobs = [
-        score_shard.job(f"score-{iteration:03d}-{n:05d}", iteration, files[n], pool[n], new)
-        for n, new in candidates.items()
+def extended(pool: Pool, made: dict[int, Input]) -> Pool:
+    """The pool, with the hypotheses that a task has written for some of its shards."""
+    return [
+        [*files, made[shard].file(HYPOTHESES)] if shard in made else files
+        for shard, files in enumerate(pool)
     ]
-    scored = execution.do(jobs, f"Iteration {iteration}, scoring")
-    grown = dict(zip(candidates, extended([pool[n] for n in candidates], scored), strict=True))
-    return [grown.get(n, held) for n, held in enumerate(pool)]
-
-
-def extended(pool: Pool, by_shard: list[Input]) -> Pool:
-    """The pool, with the hypotheses that one job a shard has written."""
-    return [[*old, new.file("hypotheses.parquet")] for old, new in zip(pool, by_shard, strict=True)]
 
 
 class ShardScorer:
     def __init__(self, work: Work, prompts: Input, pool: list[Input]) -> None:
-        self.work, self.rows = work, read_prompts([prompts.path])
+        self.work = work
+        self.rows = read_prompts([prompts.path])
         earlier = [pl.read_parquet(p, columns=["hypothesis_id"], glob=False) for p in paths(pool)]
         self.known = {known for frame in earlier for known in frame["hypothesis_id"]}
         self.repeats: Counter[tuple[str, str, str]] = Counter()
@@ -116,9 +114,12 @@ class ShardScorer:
 
     def write(self, hypotheses: list[Hypothesis]) -> Stats:
         write_hypotheses(self.work.out, "hypotheses", hypotheses)
-        names = ("hypothesis_id", "prompt_id", "source", "iteration", "count")
-        repeats = ((*key, self.work.iteration, count) for key, count in self.repeats.items())
-        write_table(self.work.out, "repeats", (dict(zip(names, r, strict=True)) for r in repeats))
+        repeats = (
+            {"hypothesis_id": hypothesis_id, "prompt_id": prompt_id, "source": source}
+            | {"iteration": self.work.iteration, "count": count}
+            for (hypothesis_id, prompt_id, source), count in self.repeats.items()
+        )
+        write_table(self.work.out, "repeats", repeats)
         return {
             "hypotheses": len(hypotheses),
             "repeats": self.repeats.total(),
@@ -127,16 +128,19 @@ class ShardScorer:
         }
 
 
-@stage_task("score", id="sc_tasks.score:score_shard", reads=reads.VALUE, spread=True)
+@task(name="score", cache_policy=ByContent(reads.VALUE))
+@writes_files
 def score_shard(work: Work, prompts: Input, pool: list[Input], candidates: Input) -> Stats:
     scorer = ShardScorer(work, prompts, pool)
     return scorer.write(scorer.score_new(read_hypotheses([candidates.path])))
 
 
-@stage_task("score", id="sc_tasks.score:score_first_shard", reads=reads.SCORE_FIRST, spread=True)
-def score_first_shard(work: Work, prompts: Input, pool: list[Input], candidates: Input) -> Stats:
+@task(name="score", cache_policy=ByContent(reads.SCORE_FIRST))
+@writes_files
+def score_first_shard(work: Work, prompts: Input, candidates: Input) -> Stats:
     """The first pool also takes references, outside examples and near pairs."""
-    scorer, problem = ShardScorer(work, prompts, pool), loaded.problem(work)
+    scorer = ShardScorer(work, prompts, pool=[])
+    problem = loaded.problem(work)
     examples = _examples(problem)
     references = work.settings.loop.references or problem.supervised
     given = list(_given_texts(scorer.rows, references, examples))

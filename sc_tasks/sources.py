@@ -5,70 +5,76 @@ import logging
 from collections import Counter
 from dataclasses import replace
 
+from prefect import task
+
 from sc_core.base.stored import write_json
 from sc_core.pairs.base import Draft, Logs
 from sc_core.pairs.sources import text_makers
 from sc_core.problems.survey import Survey, require_passing
 from sc_storage.pool.records import Hypothesis, read_hypotheses, write_hypotheses
 from sc_storage.pool.tables import count_rows, read_prompts, write_table
-from sc_tasks.initialize import Prompts
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.stage import Input, Stats, Work, paths, stage_task
-from sc_tasks.score import Pool, extended
+from sc_tasks.runtime.running import call, run_shards, run_task
+from sc_tasks.runtime.state import Pool, State
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
+from sc_tasks.score import extended
 
 #: New rows are surveyed with so many earlier ones, as a small batch alone shows few faults.
 EARLIER_ROWS = 1000
 log = logging.getLogger("selfcorrect")
 
 
-def survey_logs(execution: Execution, prompts: Prompts, pool: Pool) -> Input:
-    job = survey_drafts.job("survey", 0, prompts.pooled, [file for files in pool for file in files])
-    (made,) = execution.do([job], "Surveying the drafts")
-    if not execution.manifest.finished:
-        log.info("Of the training drafts, %(passing)d pass and %(failing)d fail.", made.unit.stats)
-    return made
+def ask_sources(state: State, new_shards: list[int]) -> Pool:
+    """The pool, with the texts that the sources of pairs make for the new shards."""
+    # Another value finds other faults, so then the sources start anew on every shard.
+    shards = list(range(len(state.pool))) if state.has_changed(reads.VALUE) else new_shards
+    if not (shards and text_makers(state.settings)):
+        return state.pool
+    survey, share = _survey(state, first=shards[0])
+    iteration = state.pool_iteration
+    calls = [
+        call(
+            make_texts,
+            f"texts-{iteration:03d}-{shard:05d}",
+            iteration,
+            prompts=state.prompts.pooled[shard],
+            pool=state.pool[shard],
+            survey=survey.file("survey.json"),
+            passing=survey.file("examples.parquet"),
+            share=share,
+        )
+        for shard in shards
+    ]
+    made = run_shards(state, calls, "Corrupting and repairing drafts")
+    counts: Counter[str] = Counter()
+    for each in made:
+        counts.update(each.unit.stats["sources"])
+    listed = ", ".join(f"{count} {source}" for source, count in counts.items())
+    log.info("Texts to pair: %s.", listed or "none")
+    return extended(state.pool, dict(zip(shards, made, strict=True)))
 
 
-def add_later_texts(
-    execution: Execution, iteration: int, prompts: Prompts, pool: Pool, first: int
-) -> Pool:
-    """The shards from `first` on, to fail as they and the latest before them do."""
-    sizes = [count_rows(file.path) for file in prompts.pooled]
+def _survey(state: State, first: int) -> tuple[Input, float]:
+    """Of the shards from `first` on and the latest before them, with their share of all rows."""
+    prompts = state.prompts.pooled
+    sizes = [count_rows(shard.path) for shard in prompts]
     start = first
     while start and sum(sizes[start:first]) < EARLIER_ROWS:
         start -= 1
-    files = [file for files in pool[start:] for file in files]
-    job = survey_drafts.job(f"survey-{iteration:03d}", iteration, prompts.pooled[start:], files)
-    (survey,) = execution.do([job], f"Iteration {iteration}, surveying the drafts")
-    return add_texts(execution, prompts, pool, survey, first, sum(sizes[start:]) / sum(sizes))
-
-
-def add_texts(
-    execution: Execution,
-    prompts: Prompts,
-    pool: Pool,
-    survey: Input,
-    first: int = 0,
-    share: float = 1,
-) -> Pool:
-    """`share` of all rows were surveyed, and get that share of `loop.spoiled`."""
-    surveyed = survey.file("survey.json"), survey.file("examples.parquet"), share
-    iteration = survey.unit.iteration
-    jobs = [
-        make_texts.job(f"spoil-{iteration:03d}-{n:05d}", iteration, file, pool[n], *surveyed)
-        for n, file in enumerate(prompts.pooled[first:], first)
-    ]
-    by_shard = execution.do(jobs, "Corrupting and repairing drafts")
-    made = sum((Counter(each.unit.stats["sources"]) for each in by_shard), Counter[str]())
-    if execution.manifest.finished < max(iteration, 1):
+    iteration = state.pool_iteration
+    name = f"survey-{iteration:03d}" if iteration else "survey"
+    files = [file for files in state.pool[start:] for file in files]
+    surveying = call(survey_drafts, name, iteration, prompts[start:], files)
+    survey = run_task(state, surveying, "Surveying the drafts")
+    if state.iteration == 1:
         log.info(
-            "Texts to pair: %s.", ", ".join(f"{n} {name}" for name, n in made.items()) or "none"
+            "Of the training drafts, %(passing)d pass and %(failing)d fail.", survey.unit.stats
         )
-    return pool[:first] + extended(pool[first:], by_shard)
+    return survey, sum(sizes[start:]) / sum(sizes)
 
 
-@stage_task("survey", id="sc_tasks.sources:survey", reads=reads.SURVEY)
+@task(name="survey", cache_policy=ByContent(reads.SURVEY))
+@writes_files
 def survey_drafts(work: Work, prompts: list[Input], pool: list[Input]) -> Stats:
     problem = loaded.problem(work)
     drafts = list(_drafts(prompts, read_hypotheses(paths(pool))))
@@ -90,9 +96,10 @@ def survey_drafts(work: Work, prompts: list[Input], pool: list[Input]) -> Stats:
     return {"passing": faults.passing, "failing": faults.failing, "faults": faults.counts}
 
 
-@stage_task("spoil", id="sc_tasks.sources:make_texts", reads=reads.MAKE_TEXTS, spread=True)
+@task(name="make texts", cache_policy=ByContent(reads.MAKE_TEXTS))
+@writes_files
 def make_texts(
-    work: Work, prompts: Input, pool: list[Input], survey: Input, passing: Input, share: float = 1
+    work: Work, prompts: Input, pool: list[Input], survey: Input, passing: Input, share: float
 ) -> Stats:
     """`share` of the run's rows were surveyed."""
     hypotheses = read_hypotheses(paths(pool))

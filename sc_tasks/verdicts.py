@@ -3,6 +3,7 @@
 from dataclasses import astuple
 
 import polars as pl
+from prefect import task
 
 from sc_core.data.records import Row, Score
 from sc_core.data.verdicts import Verdict, judged_texts
@@ -10,41 +11,40 @@ from sc_core.problems.verdicts import read_verdicts
 from sc_storage.pool.records import Hypothesis
 from sc_storage.pool.tables import read_prompts, write_table
 from sc_storage.run.labels import read_labels
-from sc_tasks.initialize import Prompts
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.stage import Input, Stats, Work, paths, stage_task
-from sc_tasks.score import Pool
+from sc_tasks.runtime.running import call, run_task
+from sc_tasks.runtime.state import Pool, State
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
 
 VERDICTS = "verdicts.parquet"
 
 
-def take_verdicts(
-    execution: Execution, iteration: int, prompts: Prompts, pool: Pool
-) -> Input | None:
-    """An iteration goes by the verdicts that there were when it first came to pair."""
-    name, run = f"verdicts-{iteration:03d}", execution.run.folder
-    held = execution.manifest.units.get(name)
-    if execution.is_open(iteration):
-        held = None  # More rows may have joined since.
-    elif held is None:
-        return None
-    elif not held.damage(run):
-        return execution.made(name).file(VERDICTS)
-    # Files of verdicts mostly grow at the end, so a damaged table can be made from their start.
-    reviewed = [verdict for label in read_labels(run) for verdict in label.as_verdicts()]
-    verdicts = (read_verdicts(execution.settings) + reviewed)[
-        : held.stats["verdicts_read"] if held else None
-    ]
+def take_verdicts(state: State) -> Input | None:
+    """An iteration goes by the verdicts that there were when it first drew its pairs."""
+    labels = read_labels(state.run.folder)
+    reviewed = [verdict for label in labels for verdict in label.as_verdicts()]
+    verdicts = read_verdicts(state.settings) + reviewed
+    # Verdicts are mostly added at the end, so the first so many are those of that time.
+    verdicts = verdicts[: state.run.manifest.unfinished.verdicts]
     if not verdicts:
         return None
+    iteration = state.iteration
     listed = [astuple(verdict) for verdict in verdicts]
-    job = match_verdicts.job(name, iteration, prompts.pooled, pool, listed)
-    (made,) = execution.do([job], f"Iteration {iteration}, {len(verdicts)} verdicts")
-    return made.file(VERDICTS)
+    matching = call(
+        match_verdicts,
+        f"verdicts-{iteration:03d}",
+        iteration,
+        state.prompts.pooled,
+        state.pool,
+        listed,
+    )
+    return run_task(state, matching, f"Iteration {iteration}, {len(listed)} verdicts").file(
+        VERDICTS
+    )
 
 
-@stage_task("verdicts", id="sc_tasks.verdicts:match_verdicts", reads=reads.VALUE)
+@task(name="verdicts", cache_policy=ByContent(reads.VALUE))
+@writes_files
 def match_verdicts(
     work: Work, prompts: list[Input], pool: Pool, listed: list[tuple[str, str, str | None]]
 ) -> Stats:

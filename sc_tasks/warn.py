@@ -3,44 +3,42 @@
 import logging
 from collections.abc import Iterable
 
+from prefect import task
+
 from sc_core.data.records import Row, Score
 from sc_core.evaluation import warnings
 from sc_core.problems.survey import fails
 from sc_storage.pool.records import read_hypotheses
 from sc_storage.pool.tables import read_prompts
 from sc_tasks.evaluate.cases import run_evidence
-from sc_tasks.evaluate.figures import Figures
-from sc_tasks.initialize import Prompts
+from sc_tasks.evaluate.summarize import Figures
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.stage import Input, Stats, Work, stage_task
-from sc_tasks.score import Pool
+from sc_tasks.runtime.running import call, run_task
+from sc_tasks.runtime.state import State
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, writes_files
 
 log = logging.getLogger("selfcorrect")
 
 
-def warn_of_pool(execution: Execution, iteration: int, prompts: Prompts, pool: Pool) -> None:
+def warn_of_pool(state: State) -> None:
     """Before the first learning under a value."""
-    if execution.is_open(iteration):
-        drafts = [files[0] for files in pool]
-        job = try_value.job(f"warn-{iteration:03d}", iteration, prompts.pooled, drafts)
-        _say(execution.do([job], "Trying to game the value")[0].unit.stats["warnings"])
+    iteration = state.iteration
+    if iteration == 1 or state.has_changed(reads.VALUE):
+        drafts = [files[0] for files in state.pool]
+        trying = call(try_value, f"warn-{iteration:03d}", iteration, state.prompts.pooled, drafts)
+        _say(run_task(state, trying, "Trying to game the value").unit.stats["warnings"])
 
 
-def warn_of_validation(execution: Execution, iteration: int, figures: Figures) -> None:
-    manifest, draft = execution.manifest, figures["systems"][0]
-    if iteration <= manifest.finished:
-        return
-    if draft["at_target"] is not None and iteration in (1, manifest.changed_at):
-        drafts = figures["rows"] * execution.settings.evaluation.samples
-        own_file = execution.settings.problem.validation
-        _say(
-            warnings.too_few_to_measure(
-                round(drafts * (1 - draft["at_target"])), "validation", own_file
-            )
-        )
+def warn_of_validation(state: State, figures: Figures) -> None:
+    manifest = state.run.manifest
+    passing_share = figures["systems"][0]["at_target"]
+    is_new_ground = state.changed or manifest.unfinished.batch
+    if passing_share is not None and is_new_ground:
+        drafts = figures["rows"] * state.settings.evaluation.samples
+        failing = round(drafts * (1 - passing_share))
+        _say(warnings.too_few_to_measure(failing, "validation", state.settings.problem.validation))
     # Until labels let a corrector deliver, its promotions say nothing of how it learns.
-    needs_no_labels = not run_evidence(execution).min_right
+    needs_no_labels = not run_evidence(state).min_right
     decisions = manifest.promotions.decisions
     leads = (each.difference for each in decisions if each.against or needs_no_labels)
     _say(warnings.stalled([lead for lead in leads if lead is not None]))
@@ -51,9 +49,11 @@ def _say(lines: Iterable[str]) -> None:
         log.warning("%s", line)
 
 
-@stage_task("warn", id="sc_tasks.warn:try_value", reads=reads.VALUE)
+@task(name="warn", cache_policy=ByContent(reads.VALUE))
+@writes_files
 def try_value(work: Work, prompts: list[Input], drafts: list[Input]) -> Stats:
-    problem, failing = loaded.problem(work), list[tuple[Row, str, Score]]()
+    problem = loaded.problem(work)
+    failing: list[tuple[Row, str, Score]] = []
     has_drafts = False
     for shard, file in zip(prompts, drafts, strict=True):
         rows = read_prompts([shard.path])

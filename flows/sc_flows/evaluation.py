@@ -5,22 +5,22 @@ from typing import Literal
 from prefect import flow
 
 from sc_core.base.errors import SelfcorrectError
-from sc_tasks.evaluate.cases import delivery_metrics, run_evidence
-from sc_tasks.evaluate.figures import Figures, full_figures
-from sc_tasks.evaluate.policies import shipping_figures
-from sc_tasks.evaluate.rivals import (
-    chosen_checkpoint,
-    draft,
+from sc_tasks.artifacts import leave_artifacts
+from sc_tasks.evaluate.baselines import (
+    run_baselines,
     run_corrector,
     run_longer_generator,
-    run_rivals,
-    tune_rivals,
+    tune_baselines,
 )
+from sc_tasks.evaluate.cases import delivery_metrics, run_evidence
+from sc_tasks.evaluate.figures import full_figures
+from sc_tasks.evaluate.policies import shipping_figures
+from sc_tasks.evaluate.splits import draft_test, draft_validation
+from sc_tasks.evaluate.summarize import Figures
 from sc_tasks.finetune import finetune_longer
-from sc_tasks.initialize import store_test_prompts, stored_prompts
-from sc_tasks.record import leave_artifacts
-from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.opening import absolute, open_for_evaluation
+from sc_tasks.intake import read_test_rows
+from sc_tasks.runtime.opening import OpenRun, absolute, open_for_evaluation
+from sc_tasks.runtime.state import last_sealed
 
 
 @flow(name="evaluate", persist_result=False)
@@ -30,29 +30,40 @@ def evaluate(
     split: Literal["test", "validation"] = "test",
     iteration: int | None = None,
 ) -> Figures:
-    """Figures for the served checkpoint, or for that of `iteration`."""
-    with open_for_evaluation(absolute(run, "run"), overrides or []) as execution:
-        return run_evaluation(execution, split, iteration)
+    """Metrics for the served checkpoint, or for that of `iteration`."""
+    with open_for_evaluation(absolute(run, "run"), overrides or []) as opened:
+        return run_evaluation(opened, split, iteration)
 
 
-def run_evaluation(execution: Execution, split: str, iteration: int | None = None) -> Figures:
-    checkpoint, prompts = chosen_checkpoint(execution, iteration), stored_prompts(execution)
-    if split == "test" and not (execution.settings.problem.test or prompts.test):
+def run_evaluation(run: OpenRun, split: str, iteration: int | None = None) -> Figures:
+    state = last_sealed(run)
+    if iteration is None:
+        iteration = run.manifest.best
+    if not 1 <= iteration <= state.iteration:
+        raise SelfcorrectError(
+            f"iteration {iteration}: the run has iterations 1 to {state.iteration}."
+        )
+    if split == "test" and not (run.settings.problem.test or state.prompts.test):
         raise SelfcorrectError(
             "The run has no test file. Add --set problem.test=FILE, or use --split validation."
         )
-    held_out = validation = draft(execution, "validation", prompts.validation)
-    tuned = tune_rivals(execution, validation)
+    checkpoint = state.checkpoint(iteration)
+
+    validation = draft_validation(state)
+    tuned = tune_baselines(state, validation)
     if split == "test":
-        held_out = draft(execution, "test", store_test_prompts(execution))
-    rivals = run_rivals(execution, held_out, tuned)
-    if longer := finetune_longer(execution, prompts):
-        rivals |= run_longer_generator(execution, held_out, longer)
-    corrected = run_corrector(execution, held_out, checkpoint.unit.iteration, checkpoint)
-    figures = full_figures(execution, held_out, checkpoint.unit.iteration, corrected, rivals)
-    if run_evidence(execution).uses_labels:
-        figures["delivery"] = delivery_metrics(execution, validation, held_out, checkpoint)
-    if shipping := shipping_figures(execution, validation, held_out, tuned, checkpoint):
+        held_out = draft_test(state, read_test_rows(state))
+        baselines = run_baselines(state, held_out, tuned)
+    else:
+        held_out, baselines = validation, dict(tuned)
+    if longer := finetune_longer(state):
+        baselines |= run_longer_generator(state, held_out, longer)
+    corrected = run_corrector(state, held_out, checkpoint)
+
+    figures = full_figures(state, held_out, iteration, corrected, baselines)
+    if run_evidence(state).uses_labels:
+        figures["delivery"] = delivery_metrics(state, validation, held_out, checkpoint)
+    if shipping := shipping_figures(state, validation, held_out, tuned, checkpoint):
         figures["shipping"] = shipping
-    leave_artifacts(execution, figures)
+    leave_artifacts(run, figures)
     return figures

@@ -11,7 +11,7 @@ from prefect.artifacts import create_table_artifact
 from pydantic import Field
 
 from sc_flows.evaluation import run_evaluation
-from sc_flows.loop import run_loop
+from sc_flows.loop import train_until
 from sc_tasks.experiments.results import Line, tabulate, write_results
 from sc_tasks.experiments.trials import Arm, Measured, Trial, measured, plan_trials
 from sc_tasks.runtime.opening import open_for_evaluation, open_for_training
@@ -123,7 +123,7 @@ def _compare(
 
 def _measure(trial: Trial, split: Split) -> Measured:
     log.info("%s, %s, seed %d: %s", trial.config, trial.arm.label, trial.seed, trial.folder)
-    with open_for_training(trial.folder, trial.settings, "train") as execution:
-        run_loop(execution, trial.settings.loop.iterations)
-    with open_for_evaluation(trial.folder, trial.arm.evaluation) as execution:
-        return measured(execution, trial, run_evaluation(execution, split))
+    with open_for_training(trial.folder, trial.settings, "train") as run:
+        train_until(run, trial.settings.loop.iterations)
+    with open_for_evaluation(trial.folder, trial.arm.evaluation) as run:
+        return measured(run, trial, run_evaluation(run, split))

@@ -8,7 +8,7 @@ from typing import Any
 from sc_core.base.errors import SelfcorrectError
 from sc_core.base.old_defaults import drop_old_defaults
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST, SETTINGS = "manifest.json", "settings.json"
 
 

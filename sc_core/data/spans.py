@@ -57,10 +57,24 @@ def find_news(source: Path, taken: Iterable[Span] = (), whole: bool = False) -> 
 
 
 def spans_digest(spans: Sequence[Span]) -> str:
-    """For one whole file it is that file's digest, as stored cache keys have it."""
+    """For one whole file it is that file's digest."""
     if len(spans) == 1 and not spans[0].start:
         return spans[0].sha256
     return digest([(span.start, span.sha256) for span in spans])
+
+
+def still_holds(source: Path, spans: Iterable[Span]) -> bool:
+    """Whether every file that rows were taken from still begins with those bytes."""
+    # A span's digest covers its file from the start, so a span that another continues is implied.
+    spans = list(spans)
+    continued = {(span.name, span.start) for span in spans}
+    for span in spans:
+        if (span.name, span.end) not in continued:
+            try:
+                read_span(source, span)
+            except SelfcorrectError:
+                return False
+    return True
 
 
 def read_span(source: Path, span: Span) -> tuple[Path, bytes, bool]:
@@ -77,7 +91,7 @@ def read_span(source: Path, span: Span) -> tuple[Path, bytes, bool]:
         pass
     raise SelfcorrectError(
         f"{path} is gone or was rewritten, and its rows are needed. If they were being taken in "
-        "just now, run again. Otherwise restore it, or the run's damaged files, from a copy."
+        "just now, run again. Otherwise restore it from a copy."
     )
 
 

@@ -60,8 +60,8 @@ def read_bundle(folder: Path) -> Bundle:
     for name, expected in bundle.files.items():
         if not (path := folder / name).is_file() or file_digest(path) != expected:
             raise SelfcorrectError(
-                f"{path} is missing or damaged. Run `selfcorrect train` again to rebuild a run's "
-                "checkpoint, or export it again."
+                f"{path} is missing or damaged. In a run, `selfcorrect train` restores it if the "
+                "cache or the mirror has a copy. If this is an export, export it again."
             )
     return bundle
 

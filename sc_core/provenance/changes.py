@@ -1,5 +1,9 @@
 """Which settings may change during a run, and from when."""
 
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Any
+
 #: No stage reads these, so a change of them takes effect at once.
 OPERATIONAL = (
     "compute.",
@@ -33,7 +37,20 @@ OF_LEARNING = tuple(
 )
 
 
-def recorded(flat: dict[str, object]) -> dict[str, object]:
+def matches(key: str, patterns: Iterable[str]) -> bool:
+    """A pattern is a dotted key, in which `*` stands for any ending."""
+    return any(fnmatchcase(key, pattern) for pattern in patterns)
+
+
+def is_binding(key: str) -> bool:
+    """Whether a change of it must wait for the next iteration.
+
+    Nothing is trained on the labels that `evaluation.right` gives, so it may change at any time.
+    """
+    return key not in (*SOURCES, "evaluation.right", "evaluation.judge")
+
+
+def recorded(flat: dict[str, Any]) -> dict[str, Any]:
     """Those settings that an iteration keeps a record of."""
     return {key: value for key, value in flat.items() if not key.startswith(OPERATIONAL)}
 

@@ -12,29 +12,10 @@ from sc_core.data.sources import source_files
 from sc_core.data.spans import find_news, spans_digest
 from sc_core.generators import is_local
 from sc_core.models.loading.hub import find_model, model_digest
-from sc_core.provenance.changes import OPERATIONAL, SOURCES
-from sc_core.settings.file import EDIT_KEYS, FILE_KEYS, GUARD_KEYS, PROBLEM_KEYS
+from sc_core.provenance.changes import SOURCES, matches, recorded
+from sc_core.settings.file import FILE_KEYS
 from sc_core.settings.sections import EDIT_DEFAULTS, Settings, ValuePart
 
-#: Keys that are newer than format 1. At their default they are no part of any cache key, so that
-#: runs from before them still resume. Their defaults must therefore never change.
-LATER = (
-    *(key for keys in PROBLEM_KEYS.values() for key in keys),
-    *EDIT_KEYS,
-    "generator.finetune_select",
-    "generator.finetune_in_pool",
-    "loop.trims",
-    "loop.recent",
-    "loop.improve_good",
-    "evaluation.metrics",
-    "evaluation.longer_generator",
-    "problem.encoding",
-    "generator.thinking",
-    *("problem.test_share", "problem.group_by", "evaluation.right", "evaluation.judge"),
-    *("loop.logs", "loop.spoiled", "loop.repairs"),
-    *GUARD_KEYS,
-    *("loop.verdicts", "inference.policy", "inference.candidates"),
-)
 #: The option by which each ready-made value names a file.
 FILE_OPTIONS = {"json_schema": "schema", "banned_words": "file"}
 
@@ -49,28 +30,13 @@ class Fingerprint:
         self.settings, self.known = settings, known or {}
         self._flat, self._found = settings.flat(), dict[str, Any]()
 
-    def as_known(self) -> "Fingerprint":
-        """Take every known content as it was then, whatever it is now."""
-        self._found |= self.known
-        return self
-
     def of(self, patterns: Iterable[str]) -> dict[str, Any]:
         """The keys that are listed, or that start with a pattern ending in `*`."""
         return {key: self[key] for key in self._keys(patterns)}
 
     def _keys(self, patterns: Iterable[str]) -> list[str]:
-        exact = set(patterns)
-        starts = tuple(pattern[:-1] for pattern in exact if pattern.endswith("*"))
-        keys = [key for key in self._flat if key in exact or key.startswith(starts)]
-        return [key for key in keys if not key.startswith(OPERATIONAL)]
-
-    def for_cache(self, patterns: Iterable[str]) -> dict[str, Any]:
-        of_problem = PROBLEM_KEYS.get(self.settings.problem.kind, ())
-        return {
-            key: content
-            for key, content in self.of(patterns).items()
-            if key not in LATER or key in of_problem or self.settings.is_changed(key)
-        }
+        patterns = list(patterns)
+        return [key for key in recorded(self._flat) if matches(key, patterns)]
 
     def find_sources(self, keys: Iterable[str]) -> None:
         for key in filter(self._flat.get, keys):
@@ -120,9 +86,6 @@ class Fingerprint:
         if key == "corrector.options" and settings.corrector.kind in EDIT_DEFAULTS:
             return {name: self._option(name, option) for name, option in value.items()}
         if key == "problem.critic":
-            # Newer than format 1, so they count only where they are set.
-            unset: dict[str, Any] = {"thinking": None, "options": {}}
-            value = dict(item for item in value.items() if item not in unset.items())
             return value | {
                 "examples": value["examples"] and self._file(value["examples"], key),
                 "model": value["model"]

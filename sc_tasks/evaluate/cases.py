@@ -3,6 +3,8 @@
 import json
 from dataclasses import astuple, replace
 
+from prefect import task
+
 from sc_core.base.digests import derive_seed
 from sc_core.base.grouping import grouped
 from sc_core.base.stored import write_json
@@ -18,100 +20,119 @@ from sc_core.repair.policy import CORRECT, RETRIES, Policy, named_steps, value_s
 from sc_core.repair.tools import Tools
 from sc_storage.pool.tables import ROW_FIELDS, read_prompts, read_table
 from sc_storage.run.evidence import CASES, RunEvidence, cases_name
-from sc_storage.run.serving import FOLDS, fold_name
 from sc_tasks.cross_fit import choose_failing_drafts, read_chosen
-from sc_tasks.evaluate.rivals import Outputs, Split
+from sc_tasks.evaluate.splits import Split
 from sc_tasks.evaluate.systems import System
-from sc_tasks.initialize import stored_prompts
+from sc_tasks.evaluate.trajectories import TRAJECTORIES, corrector_shard
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.stage import Input, Stats, Work, paths, stage_task
+from sc_tasks.runtime.running import call, run_shards, run_task
+from sc_tasks.runtime.state import State
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
 
 Drafts = dict[tuple[str, int], Trajectory]
 
 
-def run_evidence(execution: Execution) -> RunEvidence:
-    run = execution.run
-    return RunEvidence(run.folder, run.manifest, execution.settings, execution.variant)
+def run_evidence(state: State) -> RunEvidence:
+    run = state.run
+    return RunEvidence(run.folder, run.manifest, state.settings, run.variant)
 
 
-def make_cases(execution: Execution, split: Split, checkpoint: Input) -> None:
+def make_cases(state: State, split: Split, checkpoint: Input) -> None:
     """Those of validation are the checkpoint's evidence. Test cases are only reported."""
-    iteration, from_logs = checkpoint.unit.iteration, run_evidence(execution).from_logs
-    steps = named_steps(execution.settings, from_logs)
-    retries: list[str] = [step for step in steps if step in RETRIES]
-    jobs = [
-        try_shard.job(name, iteration, prompts, drafts, checkpoint, from_logs, retries)
-        for name, prompts, drafts in split.shards(System.CORRECTOR, f"steps-{iteration:03d}")
+    iteration = checkpoint.unit.iteration
+    from_logs = run_evidence(state).from_logs
+    retries: list[str] = [
+        step for step in named_steps(state.settings, from_logs) if step in RETRIES
     ]
-    made = execution.do(jobs, f"Iteration {iteration}, each step on {split.name}")
+    calls = [
+        call(
+            try_shard,
+            f"{split.name}-corrector-steps-{iteration:03d}-{group.number:05d}",
+            iteration,
+            group.prompts,
+            group.drafts,
+            checkpoint,
+            from_logs,
+            retries,
+        )
+        for group in split.groups()
+    ]
+    made = run_shards(state, calls, f"Iteration {iteration}, each step on {split.name}")
     if split.name == "validation":
-        made += _cross_fitted(execution, iteration)
-    verdicts = [astuple(verdict) for verdict in read_verdicts(execution.settings)]
+        made += _cross_fitted(state, iteration)
+    verdicts = [astuple(verdict) for verdict in read_verdicts(state.settings)]
     tried = [each.file(CASES) for each in made]
-    job = label_cases.job(cases_name(iteration, split.name), iteration, tried, verdicts)
-    execution.do([job], f"Iteration {iteration}, labelling")
+    labelling = call(label_cases, cases_name(iteration, split.name), iteration, tried, verdicts)
+    run_task(state, labelling, f"Iteration {iteration}, labelling")
 
 
 def delivery_metrics(
-    execution: Execution, validation: Split, held_out: Split, checkpoint: Input
+    state: State, validation: Split, held_out: Split, checkpoint: Input
 ) -> Metrics | None:
     """What the whole policy delivers on `held_out`, given the evidence of the other splits."""
-    make_cases(execution, validation, checkpoint)
+    make_cases(state, validation, checkpoint)
     if held_out is not validation:
-        make_cases(execution, held_out, checkpoint)
-    return run_evidence(execution).delivery(checkpoint.unit.iteration, held_out.name)
+        make_cases(state, held_out, checkpoint)
+    return run_evidence(state).delivery(checkpoint.unit.iteration, held_out.name)
 
 
-def _cross_fitted(execution: Execution, iteration: int) -> list[Input]:
-    units = [execution.manifest.units.get(fold_name(fold, iteration)) for fold in range(FOLDS)]
-    folds = {n: unit for n, unit in enumerate(units) if unit and unit.stats["is_trained"]}
-    if not folds:
+def _cross_fitted(state: State, iteration: int) -> list[Input]:
+    folds = enumerate(state.folds(iteration))
+    trained = {number: fold for number, fold in folds if fold and fold.unit.stats["is_trained"]}
+    if not trained:
         return []
-    chosen = choose_failing_drafts(execution, stored_prompts(execution))
-    jobs = [
-        try_fold.job(f"steps-{unit.name}", iteration, chosen, fold, execution.made(unit.name))
-        for fold, unit in folds.items()
+    chosen = choose_failing_drafts(state)
+    calls = [
+        call(try_fold, f"steps-{fold.unit.name}", iteration, chosen, number, fold)
+        for number, fold in trained.items()
     ]
-    return execution.do(jobs, f"Iteration {iteration}, each step on the cross-fitted drafts")
+    label = f"Iteration {iteration}, each step on the cross-fitted drafts"
+    return run_shards(state, calls, label)
 
 
-@stage_task("evaluate", id="sc_tasks.cases:try_shard", reads=reads.TRY_STEPS, spread=True)
+@task(name="cases", cache_policy=ByContent(reads.TRY_STEPS))
+@writes_files
 def try_shard(
     work: Work,
-    prompts: Input,
-    drafts: Input,
+    prompts: list[Input],
+    drafts: list[Input],
     checkpoint: Input,
     from_logs: bool,
     retries: list[str],
 ) -> Stats:
-    policy, rows = _policy(work, checkpoint, from_logs), read_prompts([prompts.path])
-    short = Drafts()
-    for draft in read_table([drafts.path]):
-        if policy.falls_short(Score(draft["value"])) or not policy.steered:
-            row, text = (
-                rows[draft["prompt_id"]],
-                Completion(draft["text"], cut_off=draft["cut_off"]),
-            )
-            # The pool keeps no fix that the value offered, so the value is asked again.
-            (first,) = judged(policy.tools.problem, [row], [text])
-            short[draft["prompt_id"], draft["sample"]] = _begin(work, row, first, draft["sample"])
+    policy = _policy(work, checkpoint, from_logs)
+    short: Drafts = {}
+    arrivals: dict[str, int] = {}
+    for shard, file in zip(prompts, drafts, strict=True):
+        rows = read_prompts([shard.path])
+        arrivals |= dict.fromkeys(rows, shard.unit.iteration)
+        for draft in read_table([file.path]):
+            if policy.falls_short(Score(draft["value"])) or not policy.steered:
+                row = rows[draft["prompt_id"]]
+                text = Completion(draft["text"], cut_off=draft["cut_off"])
+                # The pool keeps no fix that the value offered, so the value is asked again.
+                (first,) = judged(policy.tools.problem, [row], [text])
+                sample = draft["sample"]
+                short[draft["prompt_id"], sample] = _begin(work, row, first, sample)
     spent = Costs(float)
     cases = try_steps(short, policy, retries, spent)
-    cases = [replace(case, arrival=prompts.unit.iteration) for case in cases]
+    cases = [replace(case, arrival=arrivals[case.prompt_id]) for case in cases]
     _write_tried(work, cases, short, policy)
     return dict(spent)
 
 
-@stage_task("evaluate", id="sc_tasks.cases:try_fold", reads=reads.CORRECT, spread=True)
+@task(name="cases", cache_policy=ByContent(reads.CORRECT))
+@writes_files
 def try_fold(work: Work, chosen: Input, fold: int, checkpoint: Input) -> Stats:
     """No retry is paid for: only the log's own are set beside these."""
-    policy, listed = _policy(work, checkpoint, from_logs=True), read_chosen(chosen, fold)
+    policy = _policy(work, checkpoint, from_logs=True)
+    listed = read_chosen(chosen, fold)
     rows = [row for _, row, _ in listed]
     firsts = judged(
         policy.tools.problem, rows, drafts_for(rows, [], lambda: loaded.generator(work))
     )
-    short, arrivals = Drafts(), {}
+    short: Drafts = {}
+    arrivals = {}
     for (prompt_id, row, arrival), first in zip(listed, firsts, strict=True):
         if policy.steered and policy.falls_short(first.score):
             short[prompt_id, 0] = _begin(work, row, first, 0)
@@ -124,11 +145,13 @@ def try_fold(work: Work, chosen: Input, fold: int, checkpoint: Input) -> Stats:
     return {}
 
 
-@stage_task("evaluate", id="sc_tasks.cases:label_cases", reads=reads.LABEL_CASES)
+@task(name="cases", cache_policy=ByContent(reads.LABEL_CASES))
+@writes_files
 def label_cases(
     work: Work, tried: list[Input], verdicts: list[tuple[str, str, str | None]]
 ) -> Stats:
-    every, rows = Cases(), dict[str, Row]()
+    every = Cases()
+    rows: dict[str, Row] = {}
     for path in paths(tried):
         stored = json.loads(path.read_bytes())
         rows |= {prompt_id: Row(**row) for prompt_id, row in stored.pop("rows").items()}
@@ -151,15 +174,34 @@ def label_cases(
     return {}
 
 
-def cases_from_outputs(
-    execution: Execution, validation: Split, iteration: int, outputs: Outputs
-) -> None:
-    """Where the value alone decides, the corrector's own answers on validation are enough."""
-    job = read_outputs.job(cases_name(iteration), iteration, validation.prompts, outputs)
-    execution.do([job], f"Iteration {iteration}, its answers on validation")
+def cases_from_outputs(state: State, validation: Split, checkpoint: Input) -> None:
+    """Where the value alone decides, the corrector's own answers on validation are enough.
+
+    The cache has those answers, unless the rows or the settings have changed since they were made.
+    """
+    iteration = checkpoint.unit.iteration
+    which = "new" if iteration == state.iteration else "served"
+    calls = [
+        call(
+            corrector_shard.with_options(name="cases"),
+            f"validation-corrector-{which}-{group.number:05d}",
+            iteration,
+            group.prompts,
+            group.drafts,
+            validation.name,
+            System.CORRECTOR,
+            checkpoint,
+        )
+        for group in validation.groups()
+    ]
+    made = run_shards(state, calls, f"Iteration {iteration}, its answers on validation")
+    outputs = [each.file(TRAJECTORIES) for each in made]
+    reading = call(read_outputs, cases_name(iteration), iteration, validation.prompts, outputs)
+    run_task(state, reading, f"Iteration {iteration}, its cases")
 
 
-@stage_task("evaluate", id="sc_tasks.cases:read_outputs", reads=reads.OUTPUT_CASES)
+@task(name="cases", cache_policy=ByContent(reads.OUTPUT_CASES))
+@writes_files
 def read_outputs(work: Work, prompts: list[Input], outputs: list[Input]) -> Stats:
     problem, rows = loaded.problem(work), read_prompts(paths(prompts))
     policy = Policy([], Tools(problem), value_steers(work.settings, problem.needs_gold))
@@ -168,7 +210,8 @@ def read_outputs(work: Work, prompts: list[Input], outputs: list[Input]) -> Stat
     )
     cases = []
     for key, steps in rounds.items():
-        first, last = steps[0], steps[steps[-1]["chosen_round"]]
+        first = steps[0]
+        last = steps[steps[-1]["chosen_round"]]
         draft = scored_draft(first["text"], Score(first["value"]))
         case = new_case(key, Trajectory.begin(rows[key[0]], draft, 0), policy)
         if last is not first:

@@ -1,61 +1,67 @@
-"""An evaluation's figures, as jobs."""
+"""An evaluation's metrics: the quick ones of each iteration, and the full ones of `evaluate`."""
 
-from sc_tasks.evaluate.rivals import Outputs, Rival, Split
-from sc_tasks.evaluate.summarize import Figures, draft_losses, summarize, summarize_thoroughly
+from sc_tasks.evaluate.baselines import Baselines
+from sc_tasks.evaluate.splits import Outputs, Split
+from sc_tasks.evaluate.summarize import (
+    Compared,
+    Figures,
+    draft_losses,
+    summarize,
+    summarize_thoroughly,
+)
 from sc_tasks.evaluate.systems import System
-from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.stage import Input, Job
-
-__all__ = ["Figures", "full_figures", "full_name", "quick_figures"]
+from sc_tasks.runtime.running import Call, call, run_shards, run_task
+from sc_tasks.runtime.state import State
 
 
 def quick_figures(
-    execution: Execution,
-    split: Split,
-    iteration: int,
-    ours: dict[System, Outputs],
-    rivals: dict[System, Rival],
+    state: State, split: Split, ours: dict[System, Outputs], baselines: Baselines
 ) -> Figures:
     """Without whatever needs a second model or Java."""
-    job = summarize.job(f"figures-{iteration:03d}", iteration, *_compared(split, ours, rivals))
-    return _finish(execution, split, job)
+    name = f"figures-{state.iteration:03d}"
+    summing = call(summarize, name, state.iteration, _compared(split, ours, baselines))
+    return _figures(state, split, summing)
 
 
 def full_figures(
-    execution: Execution,
-    split: Split,
-    iteration: int,
-    ours: dict[System, Outputs],
-    rivals: dict[System, Rival],
+    state: State, split: Split, iteration: int, ours: dict[System, Outputs], baselines: Baselines
 ) -> Figures:
-    losses = None
-    if execution.settings.evaluation.fluency_model:
+    losses = []
+    if state.settings.evaluation.fluency_model:
         # Most outputs are drafts left as they were, whichever way they are evaluated.
-        jobs = [
-            draft_losses.job(f"{split.name}-losses-{shard:05d}", 0, prompts, split.drafts[shard])
+        calls = [
+            call(draft_losses, f"{split.name}-losses-{shard:05d}", 0, prompts, split.drafts[shard])
             for shard, prompts in enumerate(split.prompts)
         ]
-        measured = execution.do(jobs, f"Perplexity of the drafts on {split.name}")
+        measured = run_shards(state, calls, f"Perplexity of the drafts on {split.name}")
         losses = [made.file("losses.json") for made in measured]
-    name = full_name(split.name, iteration)
-    job = summarize_thoroughly.job(name, iteration, *_compared(split, ours, rivals), losses)
-    return _finish(execution, split, job)
+    compared = _compared(split, ours, baselines)
+    summing = call(
+        summarize_thoroughly, full_name(split.name, iteration), iteration, compared, losses
+    )
+    return _figures(state, split, summing)
 
 
 def full_name(split: str, iteration: int) -> str:
     return f"figures-{split}-{iteration:03d}"
 
 
-def _compared(
-    split: Split, ours: dict[System, Outputs], rivals: dict[System, Rival]
-) -> tuple[list[Input], dict[System, Outputs], str, list[System], dict[System, float], int]:
-    """The arguments that both stages take."""
-    outputs = {System.DRAFT: split.drafts} | {s: r.outputs for s, r in rivals.items()} | ours
-    temperatures = {s: rival.temperature for s, rival in rivals.items() if rival.temperature}
-    shared = split.prompts[0].unit.stats["shared_with_training"]
-    return split.prompts, outputs, split.name, list(outputs), temperatures, shared
+def _compared(split: Split, ours: dict[System, Outputs], baselines: Baselines) -> Compared:
+    outputs = {System.DRAFT: split.drafts}
+    outputs |= {system: baseline.outputs for system, baseline in baselines.items()}
+    return Compared(
+        split=split.name,
+        prompts=split.prompts,
+        outputs=outputs | ours,
+        temperatures={
+            system: baseline.temperature
+            for system, baseline in baselines.items()
+            if baseline.temperature
+        },
+        shared_with_training=split.prompts[0].unit.stats["shared_with_training"],
+    )
 
 
-def _finish(execution: Execution, split: Split, job: Job) -> Figures:
-    (made,) = execution.do([job], f"Iteration {job.iteration}, figures on {split.name}")
-    return execution.manifest.figures(execution.run.folder, made.unit.name) or {}
+def _figures(state: State, split: Split, summing: Call) -> Figures:
+    made = run_task(state, summing, f"Iteration {summing.iteration}, metrics on {split.name}")
+    return state.run.manifest.figures(made.unit.name) or {}

@@ -11,7 +11,7 @@ from sc_core.evaluation.trials import Policy, Result
 from sc_core.problems.base import Problem
 from sc_core.problems.survey import fails
 from sc_storage.pool.tables import read_prompts, read_table
-from sc_tasks.runtime.stage import Input, paths
+from sc_tasks.runtime.task import Input, paths
 
 
 def describe_texts(
@@ -20,7 +20,7 @@ def describe_texts(
     drafts: list[Input],
     measured: Measured,
     ours: Policy,
-    rival: Policy,
+    baseline: Policy,
 ) -> Figures:
     """Over all drafts. Every one that falls short must have been tried."""
     rows, unchanged = read_prompts(paths(prompts)), []
@@ -28,12 +28,12 @@ def describe_texts(
         key, text, score = draft["prompt_id"], draft["text"], Score(draft["value"])
         unchanged.append(Outcome(key, rows[key], text, score, text, score, score))
     systems, further = [], {}
-    for policy in dict.fromkeys([(), rival, ours]):
+    for policy in dict.fromkeys([(), baseline, ours]):
         outcomes = _after(unchanged, measured.results[policy], problem)
         further[policy] = Further(outcomes, problem, thorough=True)
         row = further[policy].added_to(describe_outcomes(outcomes, problem, None))
         systems.append({"policy": policy} | row)
-    return {"systems": systems, "leads": further[ours].against(further[rival])}
+    return {"systems": systems, "leads": further[ours].against(further[baseline])}
 
 
 def _after(drafts: list[Outcome], results: Sequence[Result], problem: Problem) -> list[Outcome]:

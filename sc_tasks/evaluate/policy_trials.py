@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import astuple, replace
 from typing import Any
 
+from prefect import task
+
 from sc_core.base.digests import derive_seed
 from sc_core.base.stored import write_json
 from sc_core.data.records import Score
@@ -20,25 +22,27 @@ from sc_core.repair.trust import Trust
 from sc_core.settings.sections import PolicyStep
 from sc_storage.pool.tables import read_prompts, read_table
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.stage import Input, Stats, Work, paths, stage_task
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
 
-TRIALS, SECONDS = "trials.json", "seconds.json"
-READS = (*reads.CORRECT, *reads.GENERATOR)
+TRIALS = "trials.json"
+SECONDS = "seconds.json"
 #: How many drafts each kind of step is timed on, one at a time.
 TIMED = 20
 
 
-@stage_task("evaluate", id="sc_tasks.policy_trials:trial_shard", reads=READS, spread=True)
+@task(name="policy", cache_policy=ByContent(reads.TRY_STEPS))
+@writes_files
 def trial_shard(
     work: Work,
-    prompts: Input,
-    drafts: Input,
+    prompts: list[Input],
+    drafts: list[Input],
     checkpoint: Input,
     policies: list[Policy],
     temperature: float,
-    trust: dict[str, Any] | None = None,
+    trust: dict[str, Any] | None,
 ) -> Stats:
-    problem, every = loaded.problem(work), _trajectories(work, [prompts], [drafts])
+    problem = loaded.problem(work)
+    every = _trajectories(work, prompts, drafts)
     short = {key: each for key, each in every.items() if fails(each.answer.score, problem.target)}
     policy = replace(_policy(work, checkpoint, temperature), trust=Trust.from_json(trust))
     trials = Trials(list(short.values()), policy)
@@ -61,7 +65,8 @@ def trial_shard(
     return dict(trials.costs)
 
 
-@stage_task("evaluate", id="sc_tasks.policy_trials:time_alone", reads=READS)
+@task(name="policy", cache_policy=ByContent(reads.TRY_STEPS))
+@writes_files
 def time_alone(
     work: Work,
     prompts: list[Input],
@@ -70,10 +75,11 @@ def time_alone(
     steps: list[PolicyStep],
     temperature: float,
 ) -> Stats:
-    problem, every = loaded.problem(work), _trajectories(work, prompts, drafts).values()
+    problem = loaded.problem(work)
+    every = _trajectories(work, prompts, drafts).values()
     short = [each for each in every if fails(each.answer.score, problem.target)]
     for each in short:  # A server's saved answer would seem to take no time.
-        each.seed = derive_seed(each.seed, work.execution)
+        each.seed = derive_seed(each.seed, work.attempt)
     drawn = sorted(short, key=lambda each: derive_seed(each.row.id))[:TIMED]
     seconds, costs = time_steps(drawn, steps, _policy(work, checkpoint, temperature))
     write_json(work.out / SECONDS, seconds)

@@ -1,11 +1,13 @@
-"""From trajectories to figures: every system by round, and the corrector against each rival."""
+"""From trajectories to metrics: every system by round, and the corrector against each baseline."""
 
 import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, TypedDict
+
+from prefect import task
 
 from sc_core.base.digests import digest
 from sc_core.base.grouping import grouped
@@ -19,7 +21,7 @@ from sc_core.repair.policy import value_steers
 from sc_storage.pool.tables import read_prompts, read_table
 from sc_tasks.evaluate.systems import CORRECTORS, DRAFTING, ORACLES, System
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.stage import Input, Stats, Work, paths, stage_task
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
 
 Figures = dict[str, Any]
 COUNTS = [
@@ -35,53 +37,33 @@ Spending = dict[str, list[list[dict[str, float]]]]
 Outputs = dict[System, list[Input]]
 
 
-@stage_task("evaluate", id="sc_tasks.summarize:summarize", reads=reads.QUICK_FIGURES, version=3)
-def summarize(
-    work: Work,
-    prompts: list[Input],
-    outputs: Outputs,
-    split: str,
-    systems: list[System],
-    temperatures: dict[System, float],
-    shared_with_training: int,
-) -> Stats:
-    table = _table(work, prompts, outputs, split, systems)
-    about = {
-        "split": split,
-        "temperatures": temperatures,
-        "shared_with_training": shared_with_training,
-    }
-    write_json(
-        work.out / "figures.json", about | _figures(work, table, outputs, None, thorough=False)
-    )
+class Compared(TypedDict):
+    """What an evaluation sets side by side."""
+
+    split: str
+    prompts: list[Input]
+    outputs: Outputs
+    temperatures: dict[System, float]
+    #: How many of the split's prompts are training prompts too.
+    shared_with_training: int
+
+
+@task(name="evaluate", cache_policy=ByContent(reads.QUICK_FIGURES))
+@writes_files
+def summarize(work: Work, compared: Compared) -> Stats:
+    figures = _figures(work, _table(work, compared), compared, None, thorough=False)
+    write_json(work.out / "figures.json", figures)
     return {}
 
 
-@stage_task(
-    "evaluate", id="sc_tasks.summarize:summarize_thoroughly", reads=reads.FULL_FIGURES, version=3
-)
-def summarize_thoroughly(
-    work: Work,
-    prompts: list[Input],
-    outputs: Outputs,
-    split: str,
-    systems: list[System],
-    temperatures: dict[System, float],
-    shared_with_training: int,
-    losses: list[Input] | None = None,
-) -> Stats:
+@task(name="evaluate", cache_policy=ByContent(reads.FULL_FIGURES))
+@writes_files
+def summarize_thoroughly(work: Work, compared: Compared, losses: list[Input]) -> Stats:
     """`losses` are the drafts', where there is a fluency model."""
-    table = _table(work, prompts, outputs, split, systems)
+    table, split = _table(work, compared), compared["split"]
     every = (outcome for outcomes in table.values() for outcome in outcomes)
     known = _losses(work, every, losses) if losses else None
-    about = {
-        "split": split,
-        "temperatures": temperatures,
-        "shared_with_training": shared_with_training,
-    }
-    write_json(
-        work.out / "figures.json", about | _figures(work, table, outputs, known, thorough=True)
-    )
+    write_json(work.out / "figures.json", _figures(work, table, compared, known, thorough=True))
     # By the row's own id, so that an experiment takes the answers to one prompt together.
     values = [
         [*key, [[f"{split}/{o.row.id}", o.score.value] for o in outcomes]]
@@ -91,7 +73,8 @@ def summarize_thoroughly(
     return {}
 
 
-@stage_task("evaluate", id="sc_tasks.summarize:draft_losses", reads=reads.DRAFT_LOSSES, spread=True)
+@task(name="evaluate", cache_policy=ByContent(reads.DRAFT_LOSSES))
+@writes_files
 def draft_losses(work: Work, prompts: Input, draft: Input) -> Stats:
     outcomes = _outcomes(read_table([draft.path]), read_prompts([prompts.path]), 0)
     write_json(work.out / "losses.json", list(_losses(work, outcomes, []).items()))
@@ -99,12 +82,14 @@ def draft_losses(work: Work, prompts: Input, draft: Input) -> Stats:
 
 
 def _figures(
-    work: Work, table: Table, outputs: Outputs, losses: Losses | None, thorough: bool
+    work: Work, table: Table, compared: Compared, losses: Losses | None, thorough: bool
 ) -> Figures:
     problem, settings = loaded.problem(work), work.settings
     costs: Spending = {
-        s: [file.unit.stats["rounds"] for file in files] for s, files in outputs.items()
+        system: [file.unit.stats["rounds"] for file in files]
+        for system, files in compared["outputs"].items()
     }
+    # Each system's last round.
     lasts = dict(table.keys())
     further = cache(lambda *key: Further(table[key], problem, thorough))
 
@@ -121,6 +106,9 @@ def _figures(
         )
 
     return {
+        "split": compared["split"],
+        "temperatures": compared["temperatures"],
+        "shared_with_training": compared["shared_with_training"],
         "iteration": work.iteration,
         "prompts": len({str(outcome.row.id) for outcome in table["draft", 0]}),
         "rows": len({outcome.prompt_id for outcome in table["draft", 0]}),
@@ -133,12 +121,12 @@ def _figures(
         "fluency_model": settings.evaluation.fluency_model if losses else None,
         "systems": [describe(*key) for key in table],
         "comparisons": [
-            {"system": ours, "rival": rival}
-            | compare(table[ours, lasts[ours]], table[rival, lasts[rival]], problem.target)
-            | {"metrics": further(ours, lasts[ours]).against(further(rival, lasts[rival]))}
+            {"system": ours, "rival": baseline}
+            | compare(table[ours, lasts[ours]], table[baseline, lasts[baseline]], problem.target)
+            | {"metrics": further(ours, lasts[ours]).against(further(baseline, lasts[baseline]))}
             for ours in lasts
-            for rival in lasts
-            if _is_compared(ours, rival, problem)
+            for baseline in lasts
+            if _is_compared(ours, baseline, problem)
         ],
         "repairs": _repairs(work, table["corrector", lasts["corrector"]], problem, costs),
         "examples": [] if problem.offensive else _examples(table["corrector", lasts["corrector"]]),
@@ -152,7 +140,8 @@ def _distinct(table: Table) -> Iterable[Outcome]:
 def _repairs(
     work: Work, outcomes: list[Outcome], problem: Problem, costs: Spending
 ) -> Figures | None:
-    settings, reasons = work.settings, Counter[str]()
+    settings = work.settings
+    reasons: Counter[str] = Counter()
     if not (
         settings.has_production_drafts or settings.inference.guards or settings.evaluation.right
     ):
@@ -165,26 +154,26 @@ def _repairs(
     return describe_repairs(outcomes, problem, dict(reasons.most_common()), rightness)
 
 
-def _is_compared(ours: str, rival: str, problem: Problem) -> bool:
-    if ours not in CORRECTORS or rival in CORRECTORS:
+def _is_compared(ours: str, baseline: str, problem: Problem) -> bool:
+    if ours not in CORRECTORS or baseline in CORRECTORS:
         return False
     # A rule that games the value is there to be looked at; one that edits is there to be beaten.
-    if rival in problem.rivals() and not problem.supervised:
+    if baseline in problem.rivals() and not problem.supervised:
         return False
-    return rival == System.DRAFT or (rival in ORACLES) == (ours in ORACLES)
+    return baseline == System.DRAFT or (baseline in ORACLES) == (ours in ORACLES)
 
 
-def _table(
-    work: Work, prompts: list[Input], outputs: Outputs, split: str, systems: list[System]
-) -> Table:
-    problem, rows = loaded.problem(work), read_prompts(paths(prompts))
-    last, table = work.settings.inference.rounds, Table()
-    for system in systems:
-        records = read_table(paths(outputs[system]))
+def _table(work: Work, compared: Compared) -> Table:
+    problem = loaded.problem(work)
+    rows = read_prompts(paths(compared["prompts"]))
+    last = work.settings.inference.rounds
+    table: Table = {}
+    for system, files in compared["outputs"].items():
+        records = read_table(paths(files))
         for number in [0] if system in DRAFTING else range(1, last + 1):
             table[system, number] = _outcomes(records, rows, number)
     drafts = table["draft", 0]
-    require_values([outcome.score for outcome in drafts], split)
+    require_values([outcome.score for outcome in drafts], compared["split"])
     if (System.LONGER, 0) in table:
         table[System.LONGER, 0] = [
             replace(outcome, draft=first.draft, draft_score=first.draft_score)
@@ -204,15 +193,24 @@ def _outcomes(records: list[dict[str, Any]], rows: dict[str, Row], number: int) 
     trajectories = grouped(((record["prompt_id"], record["sample"]), record) for record in records)
     outcomes = []
     for (prompt_id, _), steps in trajectories.items():
-        draft, last = steps[0], steps[min(number, len(steps) - 1)]
+        draft = steps[0]
+        last = steps[min(number, len(steps) - 1)]
         answer = steps[last["chosen_round"]]
-        before, after, latest = (Score(s["value"], s["feedback"]) for s in (draft, answer, last))
-        outcomes.append(
-            Outcome(
-                prompt_id, rows[prompt_id], draft["text"], before, answer["text"], after, latest
-            )
+        outcome = Outcome(
+            prompt_id,
+            rows[prompt_id],
+            draft=draft["text"],
+            draft_score=_score(draft),
+            text=answer["text"],
+            score=_score(answer),
+            last_score=_score(last),
         )
+        outcomes.append(outcome)
     return outcomes
+
+
+def _score(record: dict[str, Any]) -> Score:
+    return Score(record["value"], record["feedback"])
 
 
 def _in_context(problem: Problem, outcome: Outcome) -> tuple[str, str]:
@@ -248,8 +246,14 @@ def _costs(costs: Spending, system: str, number: int) -> Figures:
 def _examples(outcomes: list[Outcome]) -> list[Figures]:
     """The first drafts that were changed: not the best ones."""
     return [
-        {"prompt_id": o.prompt_id, "prompt": prompt_text(o.row.prompt), "draft": o.draft}
-        | {"draft_value": o.draft_score.value, "text": o.text, "value": o.score.value}
-        for o in outcomes
-        if o.text != o.draft
+        {
+            "prompt_id": outcome.prompt_id,
+            "prompt": prompt_text(outcome.row.prompt),
+            "draft": outcome.draft,
+            "draft_value": outcome.draft_score.value,
+            "text": outcome.text,
+            "value": outcome.score.value,
+        }
+        for outcome in outcomes
+        if outcome.text != outcome.draft
     ][:EXAMPLES]

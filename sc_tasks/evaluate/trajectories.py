@@ -1,12 +1,15 @@
 """The work of one evaluation shard: one system, from the drafts to its trajectories."""
 
-import shutil
+import json
 import time
-from dataclasses import replace
+from typing import Any
+
+from prefect import task
 
 from sc_core.base.digests import derive_seed
+from sc_core.base.stored import write_json
 from sc_core.data.records import Completion, Score
-from sc_core.repair.candidates import Candidate, Costs, Trajectory, tally
+from sc_core.repair.candidates import Costs, Trajectory, tally
 from sc_core.repair.drafts import check, drafts_for, judged, scored_draft
 from sc_core.repair.loop import repair
 from sc_core.repair.policy import CORRECT, Policy, value_steers
@@ -14,72 +17,88 @@ from sc_core.repair.tools import Tools
 from sc_storage.pool.tables import read_prompts, read_table, write_table
 from sc_tasks.evaluate.systems import ORACLES, REASKING, System
 from sc_tasks.runtime import loaded, reads
-from sc_tasks.runtime.stage import Input, Stats, Work, stage_task
+from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
 
-TRAJECTORIES, TRIAL = "trajectories.parquet", "trial.parquet"
+TRAJECTORIES = "trajectories.parquet"
+#: Trajectories that stay out of the pool.
+TRIAL = "trial.parquet"
+DRAFTS = "drafts.json"
 #: In how many later iterations a text is scored again, if the value keeps failing on it.
 MOST_ATTEMPTS = 3
 #: By prompt id and sample.
 Trajectories = dict[tuple[str, int], Trajectory]
 
 
-@stage_task("evaluate", id="sc_tasks.trajectories:draft_shard", reads=reads.DRAFT, spread=True)
-def draft_shard(
-    work: Work,
-    prompts: Input,
-    split: str,
-    system: System = System.DRAFT,
-    generator: Input | None = None,
-) -> Stats:
-    problem, rows = loaded.problem(work), read_prompts([prompts.path])
+@task(name="evaluate", cache_policy=ByContent(reads.DRAFT))
+@writes_files
+def draft_shard(work: Work, prompts: Input, generator: Input | None) -> Stats:
+    """`generator` is a model to use in the place of the run's own."""
+    rows = read_prompts([prompts.path])
     samples = range(work.settings.evaluation.samples)
     keys = [(prompt_id, sample) for prompt_id in rows for sample in samples]
     listed = [rows[prompt_id] for prompt_id, _ in keys]
     if any(row.draft is None for row in listed):
         loaded.generator(work, generator)  # Loading is no part of a draft's time.
-    began, costs = time.perf_counter(), Costs(float)
+    began = time.perf_counter()
     seeds = [work.seed(*key) for key in keys]
     drafts = drafts_for(listed, seeds, lambda: loaded.generator(work, generator))
+    costs = Costs(float)
     tally(drafts, "generator", costs)
-    attempts = judged(problem, listed, drafts)
     costs["seconds"] = time.perf_counter() - began
-    trajectories = [Trajectory.begin(row, a, 0) for row, a in zip(listed, attempts, strict=True)]
-    stats = _write(work, split, system, dict(zip(keys, trajectories, strict=True)), [costs])
-    return stats | _about_drafts(work, attempts)
-
-
-@stage_task("evaluate", id="sc_tasks.trajectories:rescore_drafts", reads=reads.VALUE, spread=True)
-def rescore_drafts(work: Work, prompts: Input, drafts: Input, split: str, attempt: int) -> Stats:
-    """The same drafts, at the same cost, under today's value."""
-    rows, records = read_prompts([prompts.path]), read_table([drafts.path])
-    listed = [rows[each["prompt_id"]] for each in records]
-    texts = [Completion(each["text"], cut_off=each["cut_off"]) for each in records]
-    # A draft that the generator refused has no text, and got no value.
-    texts = [
-        replace(text, skipped="refused") if not text.text and each["value"] is None else text
-        for text, each in zip(texts, records, strict=True)
+    records = [
+        {"prompt_id": prompt_id, "sample": sample}
+        | {"text": draft.text, "cut_off": draft.cut_off, "skipped": draft.skipped}
+        for (prompt_id, sample), draft in zip(keys, drafts, strict=True)
     ]
-    attempts = judged(loaded.problem(work), listed, texts)
-    trajectories = {
-        (each["prompt_id"], each["sample"]): Trajectory.begin(row, found, 0)
-        for each, row, found in zip(records, listed, attempts, strict=True)
-    }
-    stats = _write(work, split, System.DRAFT, trajectories, [])
-    more = {"rounds": drafts.unit.stats["rounds"], "attempt": attempt}
-    return stats | _about_drafts(work, attempts) | more
+    write_json(work.out / DRAFTS, records)
+    return dict(costs) | {"rounds": [dict(costs)]}
 
 
-def _about_drafts(work: Work, attempts: list[Candidate]) -> Stats:
+@task(name="evaluate", cache_policy=ByContent(reads.VALUE))
+@writes_files
+def score_drafts(work: Work, prompts: Input, drafts: Input, split: str, system: System) -> Stats:
+    stats = _score(work, prompts, json.loads(drafts.path.read_bytes()), split, system)
+    return stats | {"rounds": drafts.unit.stats["rounds"]}
+
+
+@task(name="evaluate", cache_policy=ByContent(reads.VALUE))
+@writes_files
+def rescore_drafts(work: Work, prompts: Input, drafts: Input, attempt: int) -> Stats:
+    """The same validation drafts, at the same cost, under today's value."""
+    records = read_table([drafts.path])
+    for record in records:
+        # A draft that the generator refused has no text, and got no value.
+        was_refused = not record["text"] and record["value"] is None
+        record["skipped"] = "refused" if was_refused else None
+    stats = _score(work, prompts, records, "validation", System.DRAFT)
+    return stats | {"rounds": drafts.unit.stats["rounds"], "attempt": attempt}
+
+
+def _score(
+    work: Work, prompts: Input, records: list[dict[str, Any]], split: str, system: System
+) -> Stats:
     problem = loaded.problem(work)
-    return {
+    by_id = read_prompts([prompts.path])
+    rows = [by_id[record["prompt_id"]] for record in records]
+    texts = [
+        Completion(record["text"], cut_off=record["cut_off"], skipped=record["skipped"])
+        for record in records
+    ]
+    drafts = judged(problem, rows, texts)
+    trajectories = {
+        (record["prompt_id"], record["sample"]): Trajectory.begin(row, draft, 0)
+        for record, row, draft in zip(records, rows, drafts, strict=True)
+    }
+    return _write(work, split, system, trajectories, []) | {
         "needs_gold": problem.needs_gold,
         "can_vote": problem.can_vote,
-        "failed_in_value_function": sum(bool(each.score.error) for each in attempts),
+        "failed_in_value_function": sum(bool(draft.score.error) for draft in drafts),
     }
 
 
-@stage_task("evaluate", id="sc_tasks.trajectories:rival_shard", reads=reads.RIVAL, spread=True)
-def rival_shard(
+@task(name="evaluate", cache_policy=ByContent(reads.BASELINE))
+@writes_files
+def baseline_shard(
     work: Work,
     prompts: Input,
     drafts: Input,
@@ -95,27 +114,28 @@ def rival_shard(
         policy = Policy(["voting"], tools, steered=False)
     else:
         policy = Policy(["reasking" if system in REASKING else "resampling"], tools)
-    stats = _write(work, split, system, *_improved(work, prompts, drafts, policy))
-    if split == "validation":  # A trial of one temperature. So named, it stays out of the pool.
+    stats = _write(work, split, system, *_improved(work, [prompts], [drafts], policy))
+    if split == "validation":  # There it is the trial of one temperature.
         (work.out / TRAJECTORIES).rename(work.out / TRIAL)
     return stats
 
 
-#: The same work on validation, where stored runs know it by this id.
-tuning_shard = replace(rival_shard, id="sc_tasks.trajectories:tuning_shard")
+@task(name="evaluate", cache_policy=ByContent())
+@writes_files
+def keep_trial(work: Work, trials: list[Input]) -> Stats:
+    write_table(work.out, "trajectories", read_table(paths(trials)))
+    return {}
 
 
-@stage_task("evaluate", id="sc_tasks.trajectories:keep_trial", reads=())
-def keep_trial(work: Work, trial: Input, split: str, system: System) -> Stats:
-    shutil.copyfile(trial.path, work.out / TRAJECTORIES)
-    return {"rounds": trial.unit.stats["rounds"]}
-
-
-@stage_task(
-    "evaluate", id="sc_tasks.trajectories:corrector_shard", reads=reads.CORRECT, spread=True
-)
+@task(name="evaluate", cache_policy=ByContent(reads.CORRECT))
+@writes_files
 def corrector_shard(
-    work: Work, prompts: Input, drafts: Input, split: str, system: System, checkpoint: Input
+    work: Work,
+    prompts: list[Input],
+    drafts: list[Input],
+    split: str,
+    system: System,
+    checkpoint: Input,
 ) -> Stats:
     """The corrector alone, with all its repairs delivered."""
     tools = Tools(loaded.problem(work), loaded.trained_corrector(work, checkpoint))
@@ -128,11 +148,12 @@ def _is_steered(work: Work, system: System) -> bool:
 
 
 def _improved(
-    work: Work, prompts: Input, drafts: Input, policy: Policy
+    work: Work, prompts: list[Input], drafts: list[Input], policy: Policy
 ) -> tuple[Trajectories, list[Costs]]:
-    rows = read_prompts([prompts.path])
-    trajectories, scores = Trajectories(), {}
-    for draft in read_table([drafts.path]):
+    rows = read_prompts(paths(prompts))
+    trajectories: Trajectories = {}
+    scores = {}
+    for draft in read_table(paths(drafts)):
         key = draft["prompt_id"], draft["sample"]
         scores[key] = Score(draft["value"], draft["feedback"])
         # A system that the value may not steer never sees one, not even its draft's.
@@ -167,8 +188,9 @@ def _write(
     write_table(work.out, "trajectories", records)
     values = [v for each in trajectories.values() if (v := each.answer.score.value) is not None]
     totals = Costs(float)
-    for name, amount in (item for each in costs for item in each.items()):
-        totals[name] += amount
+    for spent in costs:
+        for name, amount in spent.items():
+            totals[name] += amount
     return totals | {
         "rounds": [dict(each) for each in costs],
         "answers": len(values),

@@ -13,9 +13,9 @@ from sc_core.provenance.fingerprint import Fingerprint
 from sc_core.settings.file import load_settings, override_settings
 from sc_core.settings.sections import Settings
 from sc_storage.run.admission import admit
-from sc_tasks.evaluate.figures import Figures, full_name
-from sc_tasks.runtime.execution import Execution
-from sc_tasks.runtime.opening import absolute
+from sc_tasks.evaluate.figures import full_name
+from sc_tasks.evaluate.summarize import Figures
+from sc_tasks.runtime.opening import OpenRun, absolute
 
 
 @dataclass(frozen=True)
@@ -76,16 +76,16 @@ def _trial(config: str, arm: Arm, settings: Settings, base: Settings, home: Path
     keep = settings.loop.iterations + 1 if as_set else compute.keep_checkpoints
     cache = compute.cache or str(home / "cache")
     settings = settings.replace("compute", cache=cache, keep_checkpoints=keep, mirror=None)
-    name = digest(Fingerprint(settings).for_cache(["*"]), settings.loop.iterations)
+    name = digest(Fingerprint(settings).of(["*"]), settings.loop.iterations)
     folder = home / "runs" / f"{config}-seed{seed}-{name[:8]}"
     admit(folder, settings)
     Fingerprint(override_settings(settings, arm.evaluation)).find_training_inputs()
     return Trial(config, arm, seed, folder, settings)
 
 
-def measured(execution: Execution, trial: Trial, figures: Figures) -> Measured:
-    name = execution.variant + full_name(figures["split"], figures["iteration"])
-    file = execution.run.folder / execution.manifest.units[name].files["values.json"].path
+def measured(run: OpenRun, trial: Trial, figures: Figures) -> Measured:
+    name = run.variant + full_name(figures["split"], figures["iteration"])
+    file = run.folder / run.manifest.units[name].files["values.json"].path
     values = {
         (system, number): [(prompt_id, value) for prompt_id, value in values if value is not None]
         for system, number, values in json.loads(file.read_bytes())

@@ -1,1 +1,1 @@
-"""What runs a stage: cache keys, the Prefect task, retries, runners and workers."""
+"""How a stage runs as a cached Prefect task, and the state that the flows hand to each stage."""

@@ -1,4 +1,4 @@
-"""The problem and the models, built once per process and kept for the whole execution."""
+"""The problem and the models, built once per process and kept until the flow ends."""
 
 import sys
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from sc_core.text.corpus import Corpus
 from sc_storage.ledger.history import Ledger
 from sc_storage.ledger.journal import LedgerJournal
 from sc_storage.pool.records import read_examples
-from sc_tasks.runtime.stage import Input, Work
+from sc_tasks.runtime.task import Input, Work
 
 Held = TypeVar("Held")
 _held: dict[str, tuple[object, Any]] = {}
@@ -44,11 +44,6 @@ def _keep(slot: str, identity: object, build: Callable[[], Held]) -> Held:
     return held
 
 
-def _owner(work: Work) -> tuple[str, int]:
-    """Whatever was built under other settings is built anew."""
-    return work.execution, work.plan
-
-
 def _journal(work: Work) -> LedgerJournal:
     return LedgerJournal(Ledger(work.run, work.run_id, work.settings.compute.ledger_url_env))
 
@@ -60,7 +55,7 @@ def problem(work: Work) -> Problem:
         built.keep_journal(_journal(work))
         return built
 
-    return _keep("problem", _owner(work), build)
+    return _keep("problem", work.attempt, build)
 
 
 def rightness(work: Work) -> Rightness:
@@ -83,21 +78,21 @@ def generator(work: Work, model: Input | None = None) -> Generator:
         built.journal = _journal(work)
         return built
 
-    return _keep("generator", (_owner(work), settings.generator), build)
+    return _keep("generator", (work.attempt, settings.generator), build)
 
 
 def fluency_model(work: Work) -> Any:
     from sc_core.metrics.perplexity import load_scorer
 
     name, setting = work.settings.evaluation.fluency_model, "evaluation.fluency_model"
-    return _keep("fluency", _owner(work), lambda: load_scorer(name, work.settings, setting))
+    return _keep("fluency", work.attempt, lambda: load_scorer(name, work.settings, setting))
 
 
 def corpus(work: Work, passing: Input) -> Corpus:
     def build() -> Corpus:
         return Corpus((each.prompt, each.better) for each in read_examples([passing.path]))
 
-    return _keep("corpus", (_owner(work), passing.path), build)
+    return _keep("corpus", (work.attempt, passing.path), build)
 
 
 def corrector_to_train(work: Work) -> Corrector:
@@ -115,9 +110,9 @@ def untrained_corrector(work: Work) -> Corrector:
 
 def trained_corrector(work: Work, checkpoint: Input) -> Corrector:
     corrector = _corrector(work)
-    _keep("checkpoint", (_owner(work), checkpoint.path), lambda: corrector.load(checkpoint.path))
+    _keep("checkpoint", (work.attempt, checkpoint.path), lambda: corrector.load(checkpoint.path))
     return corrector
 
 
 def _corrector(work: Work) -> Corrector:
-    return _keep("corrector", _owner(work), lambda: build_corrector(corrector_settings(work)))
+    return _keep("corrector", work.attempt, lambda: build_corrector(corrector_settings(work)))

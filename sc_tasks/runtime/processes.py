@@ -4,7 +4,6 @@ import json
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import replace
 
 import torch
 import torch.distributed as distributed
@@ -17,7 +16,7 @@ from torch.multiprocessing.spawn import (
 from sc_core.base.errors import SelfcorrectError, TransientError, exit_as_error
 from sc_core.models.loading.device import choose_placement
 from sc_tasks.runtime import loaded
-from sc_tasks.runtime.stage import Stats, Work
+from sc_tasks.runtime.task import Stats, Work
 
 Steps = Callable[[Work, bool], Stats]
 
@@ -64,7 +63,7 @@ def _member(rank: int, steps: Steps, work: Work, kind: str) -> None:
     )
     try:
         with exit_as_error():
-            stats = steps(replace(work, raw_settings=placed.model_dump()), rank == 0)
+            stats = steps(work.with_settings(placed), rank == 0)
     except (SelfcorrectError, OSError) as error:
         (work.scratch / "error.txt").write_text(str(error))
         raise

@@ -21,13 +21,13 @@ VALUE = (
 GENERATOR = ("generator.*", "loop.seed")
 CORRECTOR = ("corrector.*", "loop.feedback", "loop.seed")
 
-# Initialize
+# Take in rows, and draft
 _SPLITTING = (*_of("problem", "validation_share", "group_by"), "loop.shard_size")
 SPLIT = (*ROWS, *_SPLITTING, "problem.target")
-SPLIT_LOGS = (*VALUE, *_SPLITTING, "problem.test_share", "loop.logs")
+SPLIT_BY_FAULT = (*VALUE, *_SPLITTING, "problem.test_share", "loop.logs")
 INDEX = (*ROWS, "problem.group_by")
 JOIN = (*ROWS, *_SPLITTING, "problem.test_share", "loop.logs")
-SPLIT_TEST = (*ROWS, "problem.test", "loop.shard_size")
+SPLIT_TEST = (*ROWS, "loop.shard_size")
 FINETUNE = (
     *_of("loop", "seed", "batch_size"),
     *_of("generator", "model", "finetune_s*", "finetune_learning_rate", "chat_template"),
@@ -60,8 +60,10 @@ LEARN = (*CORRECTOR, "loop.steps", "loop.batch_size")
 LEARN_FOLD = (*LEARN, *ROWS, "problem.group_by")
 
 # Evaluate
-DRAFT = (*VALUE, *GENERATOR, "evaluation.samples")
-RIVAL = (*VALUE, *GENERATOR, *_of("inference", "rounds", "stop_at_target", "use_value"))
+DRAFT = (*GENERATOR, "evaluation.samples")
+BASELINE = (*VALUE, *GENERATOR, *_of("inference", "rounds", "stop_at_target", "use_value"))
+#: Those of `inference` that set the calls a round are given to a baseline as a number.
+BASELINE_TRIALS = (*BASELINE, "inference.*")
 CORRECT = (*VALUE, *CORRECTOR, "inference.*")
 TRY_STEPS = (*CORRECT, *GENERATOR)
 CHOOSE_DRAFTS = (*VALUE, "problem.group_by")

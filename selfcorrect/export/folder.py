@@ -29,7 +29,7 @@ def export_corrector(run: Path, out: Path) -> None:
     manifest = Manifest.read(run)
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise SelfcorrectError(f"{out} is not empty. Name a new folder, or delete that one.")
-    if edited := edited_value(read_settings(run), manifest.finished_reads):
+    if edited := edited_value(read_settings(run), manifest.reads):
         raise SelfcorrectError(
             f"{edited} was edited after training, so the model card's metrics would not apply. "
             "Undo the edit, or train another iteration with it."
@@ -50,7 +50,7 @@ def export_corrector(run: Path, out: Path) -> None:
         files = folder_digests(aside)
         write_json(aside / SETTINGS, settings_to_json(copy_dependencies(settings, aside), aside))
         bundle = replace(loaded.bundle, checkpoint=".", files=files, base_model=None, tuned=None)
-        value = {key: manifest.finished_reads[key] for key in VALUE_KEYS}
+        value = {key: manifest.reads[key] for key in VALUE_KEYS}
         write_json(aside / CORRECTOR, replace(bundle, value=value).to_json())
         check.require_same(aside)
         (aside / "README.md").write_text(model_card(run, manifest, loaded), encoding="utf-8")

@@ -71,14 +71,16 @@ GUARDED = (
 
 
 def model_card(run: Path, manifest: Manifest, loaded: LoadedCorrector) -> str:
-    settings, figures = read_settings(run), manifest.headline_figures(run)
+    settings, figures = read_settings(run), manifest.headline_figures()
     assert figures, "a run with a corrector has figures"
     if repairs := figures.get("repairs"):
         # The error's message may quote a row.
         figures = figures | {"repairs": repairs | {"why_unjudged": "see `selfcorrect evaluate`"}}
     notes = results.repair_notes(figures) + results.verdicts(figures) + results.caveats(figures)
     units = [unit for unit in manifest.units.values() if unit.iteration <= manifest.best]
-    made = sum((Counter(u.stats["sources"]) for u in units if u.stage == "spoil"), Counter[str]())
+    made = sum(
+        (Counter(u.stats["sources"]) for u in units if u.stage == "make texts"), Counter[str]()
+    )
     sources = ", ".join(f"{count} {source}" for source, count in made.most_common())
     is_patch = settings.corrector.kind == "patch"
     has_references = settings.loop.references or loaded.problem.supervised or made["reference"]

@@ -85,9 +85,14 @@ def compare(a: Side, b: Side, split: str, examples: int) -> Figures:
 def _value_of(side: Side, split: str) -> object:
     """What scored the side's answers. None if an evaluation was broken off between two values."""
     manifest, prefix = side.manifest, f"{split}-corrector-{side.iteration:03d}-"
-    versions = {u.value_version for name, u in manifest.units.items() if name.startswith(prefix)}
-    plans = [plan for plan in manifest.plans if {plan.value_version} == versions]
-    return [manifest.reads_of(plans[-1]).get(key) for key in VALUE_KEYS] if plans else None
+    current = set(manifest.table_files("trajectories"))
+    versions = {
+        unit.value_version
+        for file, unit in manifest.table_history("trajectories")
+        if file in current and unit.name.startswith(prefix)
+    }
+    seals = [seal for seal in manifest.all_seals() if {seal.value_version} == versions]
+    return [seals[-1].reads.get(key) for key in VALUE_KEYS] if seals else None
 
 
 def _mean(side: Side, numbers: dict[Key, float]) -> tuple[float | None, list[float] | None]:

@@ -31,10 +31,10 @@ WRONG = "wrong"
 
 def render_report(run: Path) -> str:
     manifest = Manifest.read(run)
-    if (figures := manifest.headline_figures(run)) is None:
+    if (figures := manifest.headline_figures()) is None:
         raise SelfcorrectError(f"{run} has finished no iteration yet. Run `selfcorrect train`.")
     iterations = range(1, manifest.finished + 1)
-    history = [found for n in iterations if (found := manifest.figures(run, f"figures-{n:03d}"))]
+    history = [found for n in iterations if (found := manifest.figures(f"figures-{n:03d}"))]
     losses = [manifest.units[checkpoint_name(n)].stats["losses"] for n in iterations]
     with open_pool(run) as database:
         values = fetch(database, "audits/values")

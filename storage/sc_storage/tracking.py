@@ -38,9 +38,7 @@ def track(folder: Path, settings: Settings) -> None:
     with suppress(FileNotFoundError, ValueError):
         note = json.loads((folder / NOTE).read_bytes())
     try:
-        new = {
-            k: v for k, v in _metrics(folder, manifest).items() if k not in note.get(tracker, ())
-        }
+        new = {k: v for k, v in _metrics(manifest).items() if k not in note.get(tracker, ())}
         if new:
             parameters, metrics = _parameters(manifest), list(new.values())
             _send(tracker, Update(manifest.run_id, folder.name, str(folder), parameters, metrics))
@@ -50,12 +48,12 @@ def track(folder: Path, settings: Settings) -> None:
         log.warning("%s is not up to date, and gets it next time (%s).", tracker, cause)
 
 
-def _metrics(folder: Path, manifest: Manifest) -> dict[str, tuple[int, dict[str, float]]]:
+def _metrics(manifest: Manifest) -> dict[str, tuple[int, dict[str, float]]]:
     """By a name for each event."""
     found = {}
     for name, unit in manifest.units.items():
         if re.fullmatch(r"figures-(test-)?\d+", name) and unit.iteration <= manifest.finished:
-            figures = manifest.figures(folder, name) or {}
+            figures = manifest.figures(name) or {}
             numbers = {key: figures.get(key) for key in ("rows", "value_version")} | {
                 f"{re.sub('[^a-z]+', '_', row['system']).strip('_')}/{key}": row[key]
                 for row in figures["systems"]  # A system's last round stands.
@@ -73,12 +71,13 @@ def _metrics(folder: Path, manifest: Manifest) -> dict[str, tuple[int, dict[str,
 
 def _parameters(manifest: Manifest) -> dict[str, str]:
     """MLflow lets none change, so a later iteration's are named for it."""
-    found, before = dict[str, str](), dict[str, Any]()
-    for plan in (plan for plan in manifest.plans if plan.since <= manifest.finished):
-        prefix = f"iteration_{plan.since}/" * bool(before)
-        changed = (item for item in plan.settings.items() if item not in before.items())
+    found: dict[str, str] = {}
+    before: dict[str, Any] = {}
+    for seal in manifest.all_seals():
+        prefix = f"iteration_{seal.iteration}/" if before else ""
+        changed = (item for item in seal.settings.items() if item not in before.items())
         found |= {prefix + key: json.dumps(value) for key, value in changed}
-        before = plan.settings
+        before = seal.settings
     return found
 
 

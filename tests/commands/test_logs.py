@@ -122,7 +122,7 @@ def test_the_report_shows_repairs_and_declined_drafts(logged, tmp_path):
 
 def test_status_counts_the_stages_of_logs_and_asks_for_labels(logged):
     status = logged.before_evaluating
-    assert {"survey", "spoil"} <= {row["stage"] for row in status["stages"]}
+    assert {"survey", "make texts"} <= {row["stage"] for row in status["stages"]}
     assert "selfcorrect review" in status["next"]
     (pool,) = logged.sql(
         "SELECT count(*) AS hypotheses, count(*) FILTER (source = 'spoiled') AS texts_spoiled, "

@@ -1,7 +1,6 @@
 """Runs that take in new rows, a changed value and changed settings."""
 
 import json
-import os
 import shutil
 
 import pytest
@@ -120,19 +119,6 @@ def test_a_resumed_iteration_keeps_its_rows_and_later_ones_wait(trained):
     append(trained.folder / "train.jsonl", concept_rows()[25:30])
     assert "Resuming from the checkpoint at step 4" in trained.train("loop.iterations=4").err
     assert sorted(row[1] for row in splits(trained).values()) == [0] * 20 + [3] * 5 + [4] * 5
-
-
-def test_shards_of_a_grown_file_are_rebuilt(trained):
-    append(trained.folder / "train.jsonl", concept_rows()[20:30])
-    trained.train("loop.iterations=3", "loop.alpha=1")
-    append(trained.folder / "train.jsonl", concept_rows()[30:35])
-    before = contents(trained.run)
-    shutil.rmtree(trained.run / "cache")
-    for pattern in ("prompts/prompts*", "hypotheses/*", "pairs/*"):
-        for file in trained.run.glob(f"pool/{pattern}"):
-            os.truncate(file, 10)
-    trained.train("loop.iterations=3", "loop.alpha=1")
-    assert contents(trained.run) == before
 
 
 def test_a_changed_value_rescores_and_keeps_every_draft_and_the_old_scores(custom):

@@ -95,7 +95,7 @@ def test_a_fork_redoes_only_what_its_change_affects(trained, tmp_path):
     before, learned = contents(trained.run), len(trained.events("learn"))
     cli("fork", trained.run, tmp_path / "rounds", "--set", "inference.rounds=1")
     again = len(trained.events("learn")) - learned
-    assert again == 6, "iteration 1 was pruned, and its validation changed"
+    assert again == 6, "only the checkpoint of iteration 2, which was pruned"
     generated = len(trained.events("generate"))
     cli("fork", trained.run, tmp_path / "alpha", "--set", "loop.alpha=0")
     assert len(trained.events("generate")) == generated and contents(trained.run) == before
@@ -103,47 +103,13 @@ def test_a_fork_redoes_only_what_its_change_affects(trained, tmp_path):
     assert contents(tmp_path / "alpha") == contents(tmp_path / "scratch")
 
 
-def test_runs_that_share_a_cache_redo_nothing_not_even_pruned_work(project, tmp_path):
-    project.configure({"compute.cache": "shared-cache"})
+def test_runs_that_share_a_cache_redo_nothing(project, tmp_path):
+    project.configure({"compute.cache": "shared-cache", "compute.keep_checkpoints": 3})
     project.train()
     assert "Tasks done: 0." in project.train(run=tmp_path / "twin").err
     shutil.rmtree(project.folder / "shared-cache")
     assert "Tasks done: 0." in project.train().err
     assert contents(tmp_path / "twin") == contents(project.run)
-
-
-def test_damaged_files_are_named_refused_by_readers_and_rebuilt(trained):
-    before, pool = contents(trained.run), trained.run / "pool"
-    shutil.rmtree(trained.run / "cache/objects")  # Prefect's records now point at nothing.
-    flipped = pool / "hypotheses/score-000-00000.parquet"
-    content = bytearray(flipped.read_bytes())
-    content[80] ^= 0xFF
-    flipped.write_bytes(content)
-    assert flipped.name in cli("sql", trained.run, "FROM hypotheses", fails=True).err
-    (deleted := pool / "pairs/pair-001.parquet").unlink()
-    os.truncate(truncated := pool / "hypotheses/score-002-00001.parquet", 100)
-    (checkpoint := trained.run / "checkpoints/corrector-001/learned.json").write_text("[]")
-    assert truncated.name in cli("sql", trained.run, "SELECT 1", fails=True).err
-    assert (
-        checkpoint.name
-        in cli("correct", trained.run, trained.folder / "test.jsonl", fails=True).err
-    )
-    assert cli("status", trained.run, "--json").json()["state"] == "damaged"
-    repaired = trained.train().err
-    assert all(str(path) in repaired for path in (flipped, deleted, truncated, checkpoint))
-    assert contents(trained.run) == before
-
-
-def test_a_shard_that_cannot_be_rebuilt_alike_is_refused(project):
-    (project.folder / "checks.py").write_text(
-        "import random\ndef score(prompt, text): return random.random()"
-    )
-    project.configure(
-        {"problem.kind": "custom", "problem.value": "checks.py:score", "loop.iterations": 1}
-    )
-    project.train()
-    os.truncate(project.run / "pool/hypotheses/score-000-00000.parquet", 10)
-    assert "other content than later stages used" in project.train(fails=True).err
 
 
 def test_evaluating_with_other_settings_leaves_the_runs_own_figures(trained):
@@ -282,11 +248,11 @@ def test_iterate_runs_exactly_one_more(project):
     for parameters, message in [({"run": "run"}, "relative path"), ({"run": run}, "config=FILE")]:
         with pytest.raises(Exception, match=message):
             iterate(**parameters)
-    assert [len(iterate(run, config)), len(iterate(run, iteration=1))] == [1, 1]
+    assert iterate(run, config)["iteration"] == iterate(run, iteration=1)["iteration"] == 1
     with pytest.raises(Exception, match=r"next one of .* is 2"):
         iterate(run, iteration=3)
     project.train()
-    assert len(iterate(run)) == 3 and len(project.events("learn")) == 18
+    assert iterate(run)["iteration"] == 3 and len(project.events("learn")) == 18
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,16 @@
 """What an earlier commit stored must open, whole."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
-from support.project import cli
+from support.project import cli, contents
 
 import selfcorrect
+from sc_core.base.stored import FORMAT
+from sc_storage.pool.database import open_pool
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 
@@ -18,8 +21,6 @@ def stored(request, tmp_path):
 
 
 def test_the_current_format_is_among_them():
-    from sc_core.base.stored import FORMAT
-
     assert f"format-{FORMAT}" in [folder.name for folder in FORMATS]
 
 
@@ -36,51 +37,90 @@ def test_a_run_is_queried_audited_and_reported(stored):
     assert "on 2 test prompts" in (stored / "run" / "report.html").read_text()
 
 
-def test_a_run_resumes_and_redoes_no_training(stored, prefect):
-    def trained():
-        units = json.loads((stored / "run" / "manifest.json").read_text())["units"]
-        # A unit that was done again has the same key, but other seconds.
-        trained = {name: unit for name, unit in units.items() if unit["stage"] != "evaluate"}
-        return {name: (unit["key"], unit["stats"]["seconds"]) for name, unit in trained.items()}
-
-    before = trained()
-    cli("train", stored / "settings.toml", "--run", stored / "run", "--set", "loop.iterations=2")
-    assert before.items() < trained().items()
-    assert cli("evaluate", stored / "run", "--json").json()["prompts"] == 2
+#: A run of each kind and release, with its settings file.
+RUNS = [
+    *((f"{folder.name}/run", "settings.toml") for folder in FORMATS),
+    ("format-2/grown", "grown.toml"),
+    ("243ccf7/tuned", "tuned.toml"),
+    ("243ccf7/edits", "edits.toml"),
+    ("43c9039/patch-run/run", "settings.toml"),
+]
 
 
-def test_format_1_is_migrated_with_nothing_lost_and_takes_in_new_rows(tmp_path, prefect):
+def manifest_of(run):
+    return json.loads((run / "manifest.json").read_text())
+
+
+def stored_rows(run):
+    views = ["prompts", "hypotheses", "pairs", "scores", "arrivals", "settings", "trajectories"]
+    with open_pool(run) as pool:
+        return {(view, repr(row)) for view in views for row in pool.sql(f"FROM {view}").fetchall()}
+
+
+@pytest.mark.parametrize(("name", "config"), RUNS)
+def test_a_run_is_migrated_with_nothing_lost_and_trains_on(tmp_path, prefect, name, config):
+    original = Path(__file__).parent / name
+    run = shutil.copytree(original.parent, tmp_path / "moved") / original.name
+    old, rows, files = manifest_of(run), stored_rows(run), contents(run)
+    finished = len(old["validation"])
+    options = [f"--set=loop.iterations={finished + 1}", "--set=compute.keep_checkpoints=9"]
+    said = cli("train", run.parent / config, "--run", run, *options).err
+    assert not re.search("Changed|New rows|Sampling|Drafting|scoring again|Resampling on", said)
+
+    new = manifest_of(run)
+    assert (new["format"], new["run_id"]) == (FORMAT, old["run_id"])
+    assert len(new["seals"]) == finished + 1
+    assert rows < stored_rows(run)
+    assert all(files[area].items() < contents(run)[area].items() for area in files)
+    # The new iteration drew from every file of the pool, each once.
+    held = json.loads((run / new["seals"][-1]["path"]).read_text())["holdings"]["pool"]
+    names = [name.split("/") for shard in held for name in shard]
+    paths = [new["units"][unit]["files"][file]["path"] for unit, file in names]
+    assert sorted(paths) == new["tables"]["hypotheses"]
+
+    cli("evaluate", run)
+    twice = "FROM outputs GROUP BY iteration, split, system, prompt_id, sample HAVING count(*) > 1"
+    assert cli("sql", run, f"SELECT 1 {twice}", "--format", "json").json() == []
+
+
+def test_a_run_of_format_1_takes_in_new_rows(tmp_path, prefect):
     stored = shutil.copytree(FORMATS[0], tmp_path / "moved")
-    views = ["prompts", "hypotheses", "pairs", "trajectories"]
-
-    def rows():
-        found = (cli("sql", stored / "run", f"FROM {v}", "--format", "json").json() for v in views)
-        return {json.dumps(row) for table in found for row in table}
-
-    before, old = rows(), json.loads((stored / "run/manifest.json").read_text())
     with (stored / "train.jsonl").open("a") as file:
         file.write('{"concepts": ["cow", "w"]}\n')
     cli("train", stored / "settings.toml", "--run", stored / "run", "--set", "loop.iterations=2")
-    new = json.loads((stored / "run/manifest.json").read_text())
-    assert (old["format"], new["format"], new["run_id"]) == (1, 3, old["run_id"])
-    assert before < rows()
     joined = "SELECT id FROM prompts JOIN arrivals USING (prompt_id) WHERE iteration = 2"
     assert cli("sql", stored / "run", joined, "--format", "json").json() == [{"id": "7"}]
 
 
-def test_a_grown_run_keeps_its_versions_and_goes_on(tmp_path, prefect):
+def test_an_unfinished_iteration_of_format_2_keeps_its_rows_though_their_file_is_gone(
+    tmp_path, prefect
+):
     stored = shutil.copytree(FORMATS[1], tmp_path / "moved")
-    query = "SELECT DISTINCT value_version FROM scores ORDER BY 1"
-    assert len(cli("sql", stored / "grown", query, "--format", "json").json()) == 2
-    said = cli("train", stored / "grown.toml", "--run", stored / "grown", "--set=loop.iterations=3")
-    assert "Iteration 3 finished" in said.err and "New rows" not in said.err
-    assert "scoring again" not in said.err
+    run = stored / "grown"
+    # As if that release had been killed just before it finished its second iteration.
+    manifest = manifest_of(run)
+    manifest["validation"].pop()
+    manifest["pending"] = [
+        name
+        for name, unit in manifest["units"].items()
+        if unit["iteration"] == 2 or unit.get("value_version") == 2
+    ]
+    shutil.copytree(stored / "run/checkpoints", run / "checkpoints", dirs_exist_ok=True)
+    manifest["units"]["corrector-001"]["pruned"] = False
+    (run / "manifest.json").write_text(json.dumps(manifest))
+    (stored / "grown.jsonl").unlink()
+    prompts = cli("sql", run, "FROM prompts ORDER BY ALL").out
+    assert "Iteration 2 finished" in cli("train", stored / "grown.toml", "--run", run).err
+    assert cli("sql", run, "FROM prompts ORDER BY ALL").out == prompts
+    undrafted = "FROM prompts ANTI JOIN hypotheses USING (prompt_id) WHERE split = 'train'"
+    assert cli("sql", run, undrafted, "--format", "json").json() == []
 
 
 def test_a_labelled_run_keeps_its_labels_and_delivers_by_them(tmp_path, prefect):
     stored = shutil.copytree(FORMATS[2] / "project", tmp_path / "moved")
     labels = (stored / "run/labels.json").read_text()
-    assert "Tasks done: 0." in cli("train", stored / "settings.toml", "--run", stored / "run").err
+    cli("train", stored / "settings.toml", "--run", stored / "run")
+    assert manifest_of(stored / "run")["format"] == FORMAT
     assert selfcorrect.load(stored / "run").correct("Say: hello", "HELLO.").by == "correct"
     assert (stored / "run/labels.json").read_text() == labels
 

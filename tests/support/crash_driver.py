@@ -23,7 +23,7 @@ import transformers.models.t5.modeling_t5  # noqa: F401
 import sc_flows.loop  # noqa: F401
 import sc_storage.run.folder
 from sc_core.text.words import forms
-from sc_tasks.runtime.execution import Execution
+from sc_tasks.runtime import running
 from selfcorrect.cli import main
 
 EVENTS = ("os.rename", "os.link", "os.remove", "os.mkdir", "os.rmdir", "sqlite3.connect", "open")
@@ -34,13 +34,14 @@ def train(config, run, kill_at=None):
     log = run.with_suffix(".stages")
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), log.read_text().split()
-    stages, stage, finish = [], ["between"], Execution._finish
+    stages, stage, finish = [], ["between"], running._collect
     lines = log.open("w", buffering=1)
 
-    def noting_finish(self, jobs, *rest, **named):
-        stage.append(jobs[0].stage.name)
-        finish(self, jobs, *rest, **named)
+    def noting_finish(state, calls, *rest):
+        stage.append(calls[0].task.name.replace(" ", "-"))
+        made = finish(state, calls, *rest)
         stage.pop()
+        return made
 
     def watch(event, arguments):
         writes = event in EVENTS and (event != "open" or arguments[2] & (os.O_WRONLY | os.O_RDWR))
@@ -50,7 +51,7 @@ def train(config, run, kill_at=None):
                 os.kill(os.getpid(), signal.SIGKILL)
             stages.append(name)
 
-    Execution._finish = noting_finish
+    running._collect = noting_finish
     # The manifest is also written by the clock, which would shift the operations between runs.
     sc_storage.run.folder.time = SimpleNamespace(monotonic=lambda: 0.0)
     sys.addaudithook(watch)
@@ -58,12 +59,14 @@ def train(config, run, kill_at=None):
     os._exit(main(["train", config, "--run", str(run)]))
 
 
-def _stage_of(path, running, run):
+def _stage_of(path, under_way, run):
     if "promotions.json" in path or "corrector.json" in path:
         return "promotion"
-    is_old = "manifest.json" in path and (run / "manifest.json").exists()
+    is_old = ("manifest.json" in path or "/seals" in path) and (run / "manifest.json").exists()
     return (
-        "migration" if is_old and '"format": 1' in (run / "manifest.json").read_text() else running
+        "migration"
+        if is_old and '"format": 1' in (run / "manifest.json").read_text()
+        else under_way
     )
 
 

@@ -7,6 +7,7 @@ import itertools
 import json
 import random
 import shutil
+import sqlite3
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -119,6 +120,18 @@ class Project:
     def sql(self, query, run=None):
         return cli("sql", run or self.run, query, "--format", "json").json()
 
+    def attempts(self):
+        """The ledger's row for each task that the latest flow asked Prefect for."""
+        with contextlib.closing(sqlite3.connect(self.run / "ledger.sqlite")) as ledger:
+            ledger.row_factory = sqlite3.Row
+            latest = "SELECT id FROM selfcorrect_executions ORDER BY started DESC LIMIT 1"
+            query = f"SELECT * FROM selfcorrect_attempts WHERE execution_id = ({latest})"
+            return ledger.execute(query).fetchall()
+
+    def tasks_done(self):
+        """The names of those that ran, and were not found in the cache."""
+        return [each["unit"] for each in self.attempts() if each["state"] == "done"]
+
     def fail_at(self, event, kind, after=0):
         (self.folder / "faults" / event).write_text(f"{after} {kind}")
 
@@ -134,6 +147,19 @@ def contents(run):
     from sc_core.base.digests import folder_digests
 
     return {name: folder_digests(run / name) for name in ("pool", "checkpoints")}
+
+
+def files_holding(text, folder):
+    """Those that have the text, be it in their bytes or in a compressed table."""
+    import pyarrow.parquet as pq
+
+    def holds(path):
+        content = path.read_bytes()
+        if content.startswith(b"PAR1"):
+            return text in str(pq.ParquetFile(path).read().to_pylist())
+        return text.encode() in content
+
+    return [path for path in folder.rglob("*") if path.is_file() and holds(path)]
 
 
 def final(figures, system):

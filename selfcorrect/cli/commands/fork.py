@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> None:
     from sc_core.provenance.bundle import read_settings
     from sc_core.settings.file import fork_settings, load_settings
     from sc_flows.private_server import prefect_api
-    from sc_storage.run.admission import fork
+    from sc_storage.run.admission import check_fork
     from sc_storage.sharing import make_shared_cache
     from selfcorrect.report.results import print_history
 
@@ -46,10 +46,12 @@ def run(arguments: Namespace) -> None:
             "The fork has no mirror, as %s is its parent's. Give it another compute.mirror.", mirror
         )
     make_shared_cache(settings)
-    fork(arguments.run, arguments.new, settings)
+    check_fork(arguments.run, arguments.new, settings)
     with prefect_api():
         from sc_flows.loop import train
+        from sc_tasks.runtime.borrowing import fork
 
+        fork(arguments.run, arguments.new, settings)
         history = train(str(arguments.new))
     print_history(history, arguments.new)
 

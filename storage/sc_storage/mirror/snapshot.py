@@ -8,7 +8,8 @@ from pathlib import Path
 from sc_core.base.digests import digest, file_digest
 from sc_core.base.stored import SETTINGS
 from sc_storage.ledger.history import SQLITE_FILE
-from sc_storage.pool.manifest import Manifest, StoredFile
+from sc_storage.pool.manifest import Manifest
+from sc_storage.pool.units import StoredFile
 from sc_storage.run.cache import link_or_copy
 from sc_storage.run.serving import holding_promotions
 
@@ -27,7 +28,7 @@ class Snapshot:
 
 def take_snapshot(folder: Path, aside: Path) -> Snapshot:
     """Files that may change meanwhile are set `aside`, under their own names."""
-    with holding_promotions(folder, Manifest()):
+    with holding_promotions(folder, Manifest(folder)):
         for path in folder.glob("[!.]*.json"):
             link_or_copy(path, aside / path.name)
     if (folder / SQLITE_FILE).exists():
@@ -37,6 +38,5 @@ def take_snapshot(folder: Path, aside: Path) -> Snapshot:
         ):
             ledger.backup(copy)
     manifest = Manifest.read(aside)
-    made = [f for unit in manifest.units.values() if not unit.pruned for f in unit.files.values()]
     own = [StoredFile(p.name, file_digest(p), p.stat().st_size) for p in sorted(aside.iterdir())]
-    return Snapshot(manifest.run_id, (*made, *own))
+    return Snapshot(manifest.run_id, (*manifest.all_files(), *own))

@@ -16,7 +16,7 @@ from sc_core.base.errors import SelfcorrectError, TransientError, describe
 from sc_core.base.remote import is_inside, transfer_all
 from sc_core.base.s3_errors import NOT_IMPLEMENTED, answer_behind
 from sc_storage.mirror.snapshot import Snapshot
-from sc_storage.pool.manifest import StoredFile, file_fault
+from sc_storage.pool.units import StoredFile, file_fault
 
 LAYOUT = 1
 

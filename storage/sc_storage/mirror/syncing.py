@@ -19,7 +19,7 @@ from sc_core.settings.sections import Settings
 from sc_storage.ledger.history import SQLITE_FILE
 from sc_storage.mirror.snapshot import Snapshot, take_snapshot
 from sc_storage.mirror.store import Store
-from sc_storage.pool.manifest import StoredFile, file_fault
+from sc_storage.pool.units import RESTORE, StoredFile, file_fault
 from sc_storage.run.cache import link_or_copy
 
 #: The state that the folder last shared with the mirror, and the one that is on its way there.
@@ -52,9 +52,7 @@ def push(folder: Path, settings: Settings) -> None:
             if not (held := folder / OUTGOING / file.path).exists():
                 link_or_copy(folder / file.path, held)
             if file_fault(held, file.size, file.sha256):
-                raise SelfcorrectError(
-                    f"{folder / file.path} is damaged. `selfcorrect train` rebuilds it."
-                )
+                raise SelfcorrectError(f"{folder / file.path} is damaged. {RESTORE}")
             store.upload(file, held)
 
         transfer_all(upload, new.values())
@@ -90,6 +88,18 @@ def restore(folder: Path, settings: Settings) -> None:
         _write_note(folder, store)
         shutil.rmtree(folder / INCOMING)
     log.info("Took %d files of the run from its mirror, %s.", len(wanted), store.url)
+
+
+def fetch_files(folder: Path, settings: Settings, files: list[StoredFile]) -> None:
+    """Put the mirror's copy in the place of each of these files, where it has one."""
+    if not (settings.compute.mirror and files):
+        return
+    with _opened(folder, settings) as store:
+        (aside := folder / OUTGOING).mkdir()
+        for file in files:
+            if not store.lacks(file):
+                store.download(file, aside / file.sha256)
+                link_or_copy(aside / file.sha256, folder / file.path)
 
 
 def _place(folder: Path, store: Store, wanted: list[StoredFile], settings: Settings) -> None:

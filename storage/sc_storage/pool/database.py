@@ -16,8 +16,9 @@ from pyarrow.fs import LocalFileSystem
 from sc_core.base.errors import SelfcorrectError
 from sc_sql.queries import query
 from sc_storage.pool.interrupts import interruptible
-from sc_storage.pool.manifest import TABLES, Manifest, file_fault
+from sc_storage.pool.manifest import TABLES, Manifest
 from sc_storage.pool.tables import TEXT, WHOLE, schema
+from sc_storage.pool.units import RESTORE
 
 Connection = duckdb.DuckDBPyConnection
 READER_MEMORY = "2GB"
@@ -62,12 +63,11 @@ def attach(database: Connection, view: str, files: Sequence[Path]) -> None:
 def open_pool(run: Path, memory: str = READER_MEMORY) -> Iterator[Connection]:
     """The pool's views, in a database that can neither write a file nor read another."""
     manifest = Manifest.read(run)
-    repair = "Run `selfcorrect train` on the run again to rebuild it."
     with connect(memory) as database:
         for table in TABLES:
             for file, _ in manifest.table_history(table):
-                if fault := file_fault(run / file.path, file.size):
-                    raise SelfcorrectError(f"{fault}. {repair}")
+                if fault := file.wrong_size(run):
+                    raise SelfcorrectError(f"{fault}. {RESTORE}")
             paths = [str((run / file.path).absolute()) for file in manifest.table_files(table)]
             # The view `pairs` adds each pair's origin.
             name = "drawn_pairs" if table == "pairs" else table
@@ -86,8 +86,8 @@ def open_pool(run: Path, memory: str = READER_MEMORY) -> Iterator[Connection]:
             pooled = (f for table in TABLES for f, _ in manifest.table_history(table))
             if not isinstance(error, duckdb.ParserException | BrokenPipeError):
                 for file in pooled:
-                    if fault := file_fault(run / file.path, file.size, file.sha256):
-                        raise SelfcorrectError(f"{fault}. {repair}") from error
+                    if fault := file.damage(run):
+                        raise SelfcorrectError(f"{fault}. {RESTORE}") from error
             raise
 
 
@@ -117,11 +117,10 @@ def _numbered(run: Path, files: dict[str, int], name: str, columns: list[pa.Fiel
 
 def _settings(manifest: Manifest) -> pa.Table:
     rows = [
-        {"iteration": number, "value_version": plan.value_version}
+        {"iteration": seal.iteration, "value_version": seal.value_version}
         | {"key": key, "value": json.dumps(value, ensure_ascii=False)}
-        for number in range(1, manifest.finished + 1)
-        for plan in [manifest.plan_of(number)]
-        for key, value in plan.settings.items()
+        for seal in manifest.all_seals()
+        for key, value in seal.settings.items()
     ]
     columns = {"iteration": WHOLE, "value_version": WHOLE, "key": TEXT, "value": TEXT}
     return pa.Table.from_pylist(rows, pa.schema(columns))

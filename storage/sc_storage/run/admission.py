@@ -1,23 +1,20 @@
-"""Whether settings may train in a run folder, and the way out when they may not: a fork."""
+"""Whether settings may train in a run folder."""
 
 import logging
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 from sc_core import correctors, generators, problems
 from sc_core.base.errors import SelfcorrectError
 from sc_core.base.plugins import check_kind
 from sc_core.base.stored import MANIFEST
 from sc_core.problems.splits import read_split
-from sc_core.provenance.changes import OPERATIONAL, SOURCES, may_change
+from sc_core.provenance.changes import SOURCES, is_binding, may_change, recorded
 from sc_core.provenance.fingerprint import Fingerprint
-from sc_core.settings.removed import without_removed
 from sc_core.settings.sections import Settings
 from sc_storage.pool.manifest import Manifest
-from sc_storage.pool.plans import Plan
+from sc_storage.pool.seals import Seal
 from sc_storage.run.folder import Run
-from sc_storage.run.labels import read_labels, write_labels
 from sc_storage.run.locks import writer_lock
 
 
@@ -43,18 +40,11 @@ def refuse_bad_rows(folder: Path, settings: Settings) -> None:
         log.disabled = was_disabled
 
 
-def fork(parent: Path, folder: Path, settings: Settings) -> None:
+def check_fork(parent: Path, folder: Path, settings: Settings) -> None:
     if folder.is_relative_to(parent):
         raise SelfcorrectError(f"{folder} is in the run that it forks. Name a folder beside it.")
     check_for_training(settings)
     Manifest.read(parent)
-    with writer_lock(folder):
-        run = Run(folder, settings)
-        refuse_changes(run, settings)
-        run.save_settings(settings)
-        run.borrow_from(parent)
-        if (labels := read_labels(parent)) and not read_labels(folder):
-            write_labels(folder, labels)
 
 
 def check_for_training(settings: Settings) -> None:
@@ -75,20 +65,24 @@ def check_for_training(settings: Settings) -> None:
 
 def refuse_changes(run: Run, settings: Settings) -> None:
     """Other changes take effect with the next iteration."""
-    manifest, flat = run.manifest, settings.flat()
-    fingerprint = Fingerprint(settings, manifest.reads)
-    plan = manifest.plans[-1] if manifest.plans else Plan(1, flat)
-    renamed = {key for key in flat if flat[key] != plan.settings.get(key, flat[key])}
-    fixed = [
-        f"{key} (was {manifest.reads[key]!r}, now {flat[key]!r})"
-        if fingerprint[key] == flat[key]
-        else f"{key} (its content is not the same)"
-        for key in changed_keys(fingerprint, plan, manifest.reads)
-        if not may_change(key, key in renamed, settings.has_production_drafts)
-    ]
-    if "prompts" in manifest.units and bool(flat["problem.validation"]) != bool(
-        plan.settings["problem.validation"]
-    ):
+    fingerprint = Fingerprint(settings, run.manifest.reads)
+    seal = run.manifest.last_seal
+    if seal is None:
+        has_rows = run.manifest.unfinished.verdicts is not None
+        fingerprint.find_training_inputs(() if has_rows else SOURCES)
+        return
+
+    flat = settings.flat()
+    renamed = {key for key in flat if flat[key] != seal.settings.get(key, flat[key])}
+    fixed = []
+    for key in changed_keys(fingerprint, seal):
+        if may_change(key, key in renamed, settings.has_production_drafts):
+            continue
+        if fingerprint[key] == flat[key]:
+            fixed.append(f"{key} (was {seal.reads[key]!r}, now {flat[key]!r})")
+        else:
+            fixed.append(f"{key} (its content is not the same)")
+    if bool(flat["problem.validation"]) != bool(seal.settings["problem.validation"]):
         fixed.append("problem.validation (added or removed)")
     if fixed:
         raise SelfcorrectError(
@@ -97,16 +91,18 @@ def refuse_changes(run: Run, settings: Settings) -> None:
             f"unaffected: selfcorrect fork {run.folder} NEW_DIR --config FILE [--set key=value]"
         )
     # The run holds its rows, so their files may be gone. Training never reads the test file again.
-    has_rows = "prompts" in manifest.units
-    fingerprint.find_training_inputs(renamed & set(SOURCES[:2]) if has_rows else SOURCES)
+    fingerprint.find_training_inputs(renamed & {"problem.train", "problem.validation"})
 
 
-def changed_keys(fingerprint: Fingerprint, plan: Plan, reads: dict[str, Any]) -> list[str]:
-    """The settings that differ in content from what the plan's work read."""
-    flat = fingerprint.settings.flat()
-    reads = without_removed(reads)
-    changed = [key for key in reads if key not in SOURCES and fingerprint[key] != reads[key]]
-    # An earlier release's work read none of the keys that came after it.
-    later = (key for key in flat if key.startswith("inference.") and key not in plan.settings)
-    later = (key for key in later if not key.startswith(OPERATIONAL))
-    return changed + [key for key in later if fingerprint.settings.is_changed(key)]
+def changed_keys(fingerprint: Fingerprint, seal: Seal | None) -> list[str]:
+    """The settings that differ in content from what the sealed work read."""
+    if seal is None:
+        return []
+    now = fingerprint.of(filter(is_binding, seal.reads))
+    changed = [key for key, content in now.items() if content != seal.reads[key]]
+    # A release may bring a new way to repair, and the run has not been measured with it.
+    settings = fingerprint.settings
+    for key in recorded(settings.flat()):
+        if key.startswith("inference.") and key not in seal.settings and settings.is_changed(key):
+            changed.append(key)
+    return changed

@@ -1,19 +1,30 @@
-"""The files behind Prefect's cached results, by cache key. Runs may share one cache."""
+"""Where Prefect keeps its cache records, and the files that those records list.
 
-import json
+Prefect alone decides whether a task runs. This only holds the files. Runs may share one cache.
+"""
+
 import os
 import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-from sc_core.base.digests import folder_digests
-from sc_core.base.stored import write_json
-from sc_storage.pool.manifest import Unit, file_fault
+from sc_core.base.digests import digest, folder_digests
+from sc_storage.pool.units import StoredFile, Unit, file_fault
 
-PRODUCT = "product.json"
-#: `files` (by name: sha256 and size), `stats`, `pruned`, and `maker`, the execution that made it.
-Product = dict[str, Any]
+
+class Product(TypedDict):
+    """A task's result, which Prefect stores as JSON."""
+
+    #: The `sha256` and `size` of each file, by its name.
+    files: dict[str, dict[str, Any]]
+    stats: dict[str, Any]
+
+
+def product_of(unit: Unit) -> Product:
+    files = {name: {"sha256": f.sha256, "size": f.size} for name, f in unit.files.items()}
+    return Product(files=files, stats=unit.stats)
 
 
 def link_or_copy(source: Path, target: Path) -> None:
@@ -32,72 +43,61 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 class Cache:
     def __init__(self, folder: Path) -> None:
-        self.results, self.objects = folder / "results", folder / "objects"
+        self.folder = folder
+        #: Prefect's records, each named by its cache key.
+        self.results = folder / "results"
+        #: A folder for each product.
+        self.objects = folder / "objects"
 
-    def file(self, key: str, name: str) -> Path:
-        return self.objects / key / name
+    def folder_of(self, product: Product) -> Path:
+        """It is named by its content, so two runs that finish one task together cannot clash."""
+        return self.objects / digest(product["files"])
 
-    def product(self, key: str) -> Product | None:
-        """The record of a cached product. Its files are not checked: see `damage`."""
-        try:
-            return dict(json.loads(self.file(key, PRODUCT).read_bytes()))
-        except (OSError, ValueError):
-            return None
-
-    def damage(self, key: str, product: Product) -> str | None:
-        for name, file in () if product["pruned"] else product["files"].items():
-            if fault := file_fault(self.file(key, name), file["size"], file["sha256"]):
+    def damage(self, product: Product) -> str | None:
+        folder = self.folder_of(product)
+        for name, file in product["files"].items():
+            if fault := file_fault(folder / name, file["size"], file["sha256"]):
                 return fault
         return None
 
-    def intact(self, key: str) -> Product | None:
-        product = self.product(key)
-        return None if product is None or self.damage(key, product) else product
-
-    def put(self, key: str, folder: Path, stats: dict[str, Any], maker: str) -> Product:
-        """Take in the files of a folder."""
-        digests = folder_digests(folder)
-        files = {n: {"sha256": d, "size": (folder / n).stat().st_size} for n, d in digests.items()}
-        product = {"files": files, "stats": stats, "pruned": False, "maker": maker}
-        for name in files:
+    def put(self, folder: Path, stats: dict[str, Any]) -> Product:
+        """Take in the files that a task wrote."""
+        files = {}
+        for name, sha256 in folder_digests(folder).items():
+            files[name] = {"sha256": sha256, "size": (folder / name).stat().st_size}
             # Windows syncs only a file that is open for writing.
             if os.access(folder / name, os.W_OK):
                 with (folder / name).open("r+b") as written:
                     os.fsync(written.fileno())
-        self._install(key, product, {name: folder / name for name in files})
+        product = Product(files=files, stats=stats)
+        self._install(product, {name: folder / name for name in files})
         return product
 
-    def borrow(self, unit: Unit, run: Path) -> None:
-        """Take in another run's finished work."""
-        files = {name: {"sha256": f.sha256, "size": f.size} for name, f in unit.files.items()}
-        product = {"files": files, "stats": unit.stats, "pruned": unit.pruned, "maker": ""}
-        paths = {} if unit.pruned else {name: run / f.path for name, f in unit.files.items()}
-        self._install(unit.key, product, paths)
+    def keep(self, unit: Unit, run: Path) -> None:
+        """Take in the files of a unit that a run holds."""
+        self._install(product_of(unit), {name: run / f.path for name, f in unit.files.items()})
 
-    def prune(self, key: str) -> None:
-        """Delete the files, but remember that the work was done."""
-        if product := self.product(key):
-            write_json(self.file(key, PRODUCT), {**product, "pruned": True})
-            for name in product["files"]:
-                self.file(key, name).unlink(missing_ok=True)
+    def discard(self, unit: Unit) -> None:
+        if unit.key:
+            (self.results / unit.key).unlink(missing_ok=True)
+        shutil.rmtree(self.folder_of(product_of(unit)), ignore_errors=True)
 
-    def discard(self, key: str) -> None:
-        shutil.rmtree(self.objects / key, ignore_errors=True)
+    def copy_of_seal(self, file: StoredFile) -> Path:
+        return self.objects / file.sha256 / "seal.json"
 
-    def _install(self, key: str, product: Product, paths: dict[str, Path]) -> None:
+    def _install(self, product: Product, paths: Mapping[str, Path]) -> None:
+        if not self.damage(product):
+            return
+        target = self.folder_of(product)
         self.objects.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.objects, prefix=".") as parent:
-            aside = Path(parent, key)
-            aside.mkdir()
+            aside = Path(parent, target.name)
             for name, path in paths.items():
                 link_or_copy(path, aside / name)
-            write_json(aside / PRODUCT, product)
-            # Another run that shares the cache may have finished first; its product then stands.
-            held = self.intact(key)
-            if held is None or (held["pruned"] and not product["pruned"]):
-                self.discard(key)
-                try:
-                    aside.rename(self.objects / key)
-                except OSError:
-                    if self.product(key) is None:
-                        raise
+            shutil.rmtree(target, ignore_errors=True)
+            try:
+                aside.rename(target)
+            except OSError:
+                # Another run that shares the cache may have put the same files there meanwhile.
+                if self.damage(product):
+                    raise

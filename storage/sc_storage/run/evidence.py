@@ -56,7 +56,7 @@ class RunEvidence:
         if unit.name in self._cases:
             return self._cases[unit.name]
         if fault := unit.damage(self.folder):
-            raise SelfcorrectError(f"{fault}. Run `selfcorrect train` again to rebuild it.")
+            raise SelfcorrectError(f"{fault}. Run `selfcorrect train` on the run to make it again.")
         cases = Cases.from_json(json.loads((self.folder / unit.files[CASES].path).read_bytes()))
         apply_verdicts(cases.cases, (each for label in self.labels for each in label.as_verdicts()))
         self._cases[unit.name] = cases

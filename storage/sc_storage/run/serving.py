@@ -86,7 +86,7 @@ def _decide(folder: Path, manifest: Manifest, settings: Settings | None, iterati
 
 def change_labels(folder: Path, change: Callable[[list[Label]], list[Label]]) -> None:
     """Store the labels, and let them take effect: on what is delivered, and on what is served."""
-    with holding_promotions(folder, Manifest()):
+    with holding_promotions(folder, Manifest(folder)):
         write_labels(folder, change(read_labels(folder)))
         _reconsider(folder)
 
@@ -121,8 +121,8 @@ def publish(folder: Path, manifest: Manifest) -> None:
         tuned=tuned.folder if tuned else None,
         chat_prompts=manifest.units["prompts"].stats["chat_prompts"],
         drafts_only=manifest.units["prompts"].stats.get("drafts_only", False),
-        value={key: manifest.finished_reads[key] for key in VALUE_KEYS},
-        settings_since=manifest.plan_of(manifest.finished).since,
+        value={key: manifest.reads[key] for key in VALUE_KEYS},
+        settings_since=manifest.seal(manifest.finished).settings_since,
         policy=_policy(manifest),
         sampled=drafts_were_sampled(manifest),
         evidence=observed.to_json() if has_labels else None,

@@ -11,7 +11,8 @@ from sc_core.base.errors import SelfcorrectError
 from sc_core.base.stored import SETTINGS, read_stored
 from sc_storage.ledger.history import Ledger
 from sc_storage.ledger.tables import attempts, executions
-from sc_storage.pool.manifest import LOSSES, Manifest, file_fault
+from sc_storage.pool.manifest import Manifest
+from sc_storage.pool.units import LOSSES
 from sc_storage.run.evidence import RunEvidence
 from sc_storage.run.locks import has_writer
 
@@ -31,10 +32,7 @@ LATEST = 8
 
 def run_status(folder: Path) -> dict[str, Any]:
     manifest, settings = Manifest.read(folder), read_stored(folder, SETTINGS)["settings"]
-    kept = (
-        file for unit in manifest.units.values() if not unit.pruned for file in unit.files.values()
-    )
-    damage = [fault for file in kept if (fault := file_fault(folder / file.path, file.size))]
+    damage = [fault for file in manifest.all_files() if (fault := file.wrong_size(folder))]
     try:
         ledger = Ledger(folder, manifest.run_id, settings["compute"]["ledger_url_env"])
         flows, tasks, requests = (
@@ -59,7 +57,7 @@ def run_status(folder: Path) -> dict[str, Any]:
         "planned": planned,
         "iterations": [
             {"iteration": number, "value": value, "best": number == manifest.served}
-            | _basis(folder, manifest, number)
+            | _basis(manifest, number)
             for number, value in enumerate(manifest.validation, 1)
         ],
         "promotions": [asdict(decision) for decision in manifest.promotions.decisions],
@@ -81,11 +79,11 @@ def run_status(folder: Path) -> dict[str, Any]:
     }
 
 
-def _basis(folder: Path, manifest: Manifest, iteration: int) -> dict[str, Any]:
+def _basis(manifest: Manifest, iteration: int) -> dict[str, Any]:
     """Values can be compared only where these agree."""
     figures: dict[str, Any] = {}
     with suppress(SelfcorrectError):  # Damage is reported among the faults.
-        figures = manifest.figures(folder, f"figures-{iteration:03d}") or {}
+        figures = manifest.figures(f"figures-{iteration:03d}") or {}
     return {key: figures.get(key) for key in ("rows", "row_set", "value_version")}
 
 
@@ -107,14 +105,13 @@ def _stages(manifest: Manifest, tasks: Rows) -> Rows:
 
 def _counts(manifest: Manifest) -> dict[str, int]:
     counts: Counter[str] = Counter()
-    # An evaluation under other settings may hold the very same products as the run's own.
-    for unit in {unit.key: unit for unit in manifest.units.values()}.values():
+    for unit in manifest.distinct_units():
         counts.update({k: int(n) for k, n in unit.stats.items() if k.startswith(COUNTED + LOSSES)})
         if unit.stage == "survey":
             counts.update(
                 {f"drafts_{state}": unit.stats[state] for state in ("passing", "failing")}
             )
-        elif unit.stage == "spoil":
+        elif unit.stage == "make texts":
             counts.update({f"texts_{source}": n for source, n in unit.stats["sources"].items()})
             counts["hypotheses"] += sum(unit.stats["sources"].values())
     return dict(sorted((+counts).items()))
@@ -128,10 +125,10 @@ def _next_step(
     if state == "running":
         return "wait; `sql`, `audit` and `report` work meanwhile."
     if state == "damaged":
-        return f"rebuild the damaged files: {train}"
+        return f"restore the damaged files from the cache or the mirror: {train}"
     if state in ("failed", "killed", "interrupted"):
         again = {"evaluate": f"selfcorrect evaluate {run}", "iterate": "run the deployment again"}
-        first = "mend the error above, then resume" if state == "failed" else "resume"
+        first = "fix the error above, then resume" if state == "failed" else "resume"
         return f"{first}: {again.get(flows[-1]['flow'], train)}"
     if manifest.finished < planned:
         return f"iteration {manifest.finished + 1}: run the iterate deployment, or {train}"
