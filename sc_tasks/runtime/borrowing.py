@@ -44,13 +44,15 @@ def fork(parent: Path, folder: Path, settings: Settings) -> None:
         if _has_the_rows_of(manifest, settings):
             remember(run.cache, parent, _without_other_test_rows(manifest, settings))
         else:
-            log.info("Some rows of %s are no longer in your files, so no work is reused.", parent)
+            log.info("Your files may lack some rows of %s, so none of its work is reused.", parent)
         if (labels := read_labels(parent)) and not read_labels(folder):
             write_labels(folder, labels)
 
 
 def _has_the_rows_of(parent: Manifest, settings: Settings) -> bool:
     """If not, the parent's files would bring rows that the user has removed into the fork."""
+    if parent.has_damaged_last_seal:
+        return False
     seal = parent.last_seal
     offsets = {split: list(spans) for split, spans in seal.holdings.offsets.items()} if seal else {}
     for split, batch in parent.unfinished.batch.items():

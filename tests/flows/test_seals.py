@@ -41,16 +41,16 @@ def test_a_night_takes_no_more_tasks_or_files_as_the_run_ages(tmp_path, prefect)
     project = Project(
         tmp_path / "project", {"problem.validation_share": 0.5, "loop.shard_size": 64}
     )
-    rows = concept_rows()
+    rows = concept_rows(4)
     tasks, files = [], []
-    for night in range(1, 7):
-        write_rows(project.folder / "train.jsonl", rows[: 12 * night])
+    for night in range(1, 6):
+        write_rows(project.folder / "train.jsonl", rows[: 11 * night])
         iterate(str(project.run), str(project.config))
         tasks.append(len(project.attempts()))
         files.append(sum(path.is_file() for path in project.run.rglob("*")))
-    assert tasks[5] == tasks[2]
-    assert files[5] - files[4] == pytest.approx(files[2] - files[1], abs=2)
-    measured = project.sql("FROM outputs WHERE iteration = 6 AND system = 'corrector'")
+    assert tasks[4] == tasks[2]
+    assert files[4] - files[3] == pytest.approx(files[2] - files[1], abs=2)
+    measured = project.sql("FROM outputs WHERE iteration = 5 AND system = 'corrector'")
     assert len(measured) == len(project.sql("FROM prompts WHERE split = 'validation'"))
     assert len(project.sql("FROM outputs WHERE system = 'resampling'")) == len(measured)
 

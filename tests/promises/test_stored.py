@@ -110,7 +110,8 @@ def test_an_unfinished_iteration_of_format_2_keeps_its_rows_though_their_file_is
     (run / "manifest.json").write_text(json.dumps(manifest))
     (stored / "grown.jsonl").unlink()
     prompts = cli("sql", run, "FROM prompts ORDER BY ALL").out
-    assert "Iteration 2 finished" in cli("train", stored / "grown.toml", "--run", run).err
+    said = cli("train", stored / "grown.toml", "--run", run, "--set=problem.train=train.jsonl").err
+    assert "Iteration 2 finished" in said
     assert cli("sql", run, "FROM prompts ORDER BY ALL").out == prompts
     undrafted = "FROM prompts ANTI JOIN hypotheses USING (prompt_id) WHERE split = 'train'"
     assert cli("sql", run, undrafted, "--format", "json").json() == []

@@ -31,6 +31,8 @@ class Manifest:
     promotions: Promotions = field(default_factory=Promotions)
     #: By iteration: those that were read, and those that are yet to be written.
     known_seals: dict[int, Seal] = field(default_factory=dict)
+    #: Until a migration is stored: the cache key that each unit had, by its name.
+    former_keys: dict[str, str] = field(default_factory=dict)
 
     @property
     def finished(self) -> int:
@@ -59,6 +61,10 @@ class Manifest:
     @property
     def last_seal(self) -> Seal | None:
         return self.seal(self.finished) if self.finished else None
+
+    @property
+    def has_damaged_last_seal(self) -> bool:
+        return any(file.damage(self.folder) for file in self.seal_files[-1:])
 
     def all_seals(self) -> list[Seal]:
         return [self.seal(iteration) for iteration in range(1, self.finished + 1)]
@@ -143,7 +149,9 @@ class Manifest:
             manifest.units = {name: Unit.from_json(unit) for name, unit in stored["units"].items()}
             if stored["format"] < SEALED_FORMAT:
                 migrated = migrate(run, stored, manifest.units, promotions)
-                manifest.known_seals, manifest.unfinished = migrated
+                manifest.known_seals = migrated.seals
+                manifest.unfinished = migrated.unfinished
+                manifest.former_keys = migrated.former_keys
             else:
                 manifest.seal_files = [StoredFile(**file) for file in stored["seals"]]
                 manifest.unfinished = Unfinished(**stored["unfinished"])

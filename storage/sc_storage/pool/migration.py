@@ -5,7 +5,7 @@ the pool and no checkpoint changes, and replacing the manifest is the one step t
 """
 
 import re
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,15 +30,22 @@ FOR_EVALUATING = re.compile(r"test-prompts|longer-generator-\d+")
 TAKEN_IN = re.compile(r"prompts-.+|index")
 
 
-def migrate(
-    run: Path, stored: Stored, units: Units, promotions: Promotions
-) -> tuple[dict[int, Seal], Unfinished]:
-    """The seals by iteration, and the unfinished work. The units are changed in place."""
+@dataclass(frozen=True)
+class Migrated:
+    seals: dict[int, Seal]
+    unfinished: Unfinished
+    #: By the unit's name. Those releases named a folder of the cache by its key.
+    former_keys: dict[str, str]
+
+
+def migrate(run: Path, stored: Stored, units: Units, promotions: Promotions) -> Migrated:
+    """The units are changed in place."""
     if stored["format"] == 1:
         stored = stored | _added_in_format_2(run, stored)
     finished = len(stored["validation"])
     pending = _rename_rescored_drafts(units, stored["pending"])
     unfinished = [name for name in units if _is_unfinished(units[name], pending, finished)]
+    former_keys = {name: unit.key for name, unit in units.items()}
     for name, unit in units.items():
         unit.key = ""  # No task of this release has a key of those.
         if unit.stage == "spoil":
@@ -48,7 +55,7 @@ def migrate(
     seals = {n: _seal(n, stored, units, promotions) for n in range(1, finished + 1)}
     if finished:
         seals[finished].holdings = _holdings(stored, units, seals[finished])
-    return seals, Unfinished(unfinished)
+    return Migrated(seals, Unfinished(unfinished), former_keys)
 
 
 def _added_in_format_2(run: Path, stored: Stored) -> Stored:

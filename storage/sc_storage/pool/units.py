@@ -1,6 +1,6 @@
 """What one task made: its files, with their digests, and its counts."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +66,7 @@ class Unit:
         return next(filter(None, faults), None)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return vars(self) | {"files": {name: vars(file) for name, file in self.files.items()}}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Unit":

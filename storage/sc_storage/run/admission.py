@@ -22,7 +22,10 @@ def admit(folder: Path, settings: Settings) -> None:
     """Raise whatever opening the run for training would raise, and write nothing."""
     check_for_training(settings)
     with writer_lock(folder) if folder.exists() else nullcontext():
-        refuse_changes(Run(folder, settings), settings)
+        run = Run(folder, settings)
+        # The flow restores a damaged seal, and then asks this again.
+        if not run.manifest.has_damaged_last_seal:
+            refuse_changes(run, settings)
 
 
 def refuse_bad_rows(folder: Path, settings: Settings) -> None:

@@ -82,6 +82,12 @@ class Cache:
             (self.results / unit.key).unlink(missing_ok=True)
         shutil.rmtree(self.folder_of(product_of(unit)), ignore_errors=True)
 
+    def keep_seal(self, file: StoredFile, run: Path) -> None:
+        """A true copy, since a link would share any damage. A run cannot go on without its seal."""
+        copy = self.copy_of_seal(file)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(run / file.path, copy)
+
     def copy_of_seal(self, file: StoredFile) -> Path:
         return self.objects / file.sha256 / "seal.json"
 

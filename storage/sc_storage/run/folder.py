@@ -10,7 +10,7 @@ from sc_core.settings.sections import Settings
 from sc_storage.pool.manifest import TABLES, Manifest
 from sc_storage.pool.seals import Seal, Unfinished
 from sc_storage.pool.units import StoredFile, Unit
-from sc_storage.run.cache import Cache, Product, link_or_copy
+from sc_storage.run.cache import Cache, Product, link_or_copy, product_of
 from sc_storage.run.serving import FOLDS, checkpoint_name, fold_name, holding_promotions, publish
 
 #: The manifest is written at most once a second, and a second later for each so many units.
@@ -32,8 +32,27 @@ class Run:
         write_json(self.folder / SETTINGS, settings_to_json(settings, self.folder))
 
     def flush(self) -> None:
+        if self.manifest.former_keys:
+            self._migrate_cache()
+        written = len(self.manifest.seal_files)
         self.manifest.write()
         self._written_at = time.monotonic()
+        for file in self.manifest.seal_files[written:]:
+            self.cache.keep_seal(file, self.folder)
+
+    def _migrate_cache(self) -> None:
+        """The cache of an earlier release can give no hit, but its files are still good copies."""
+        for name, key in self.manifest.former_keys.items():
+            former = self.cache.objects / key
+            unit = self.manifest.units[name]
+            for file in unit.files:
+                if (former / file).is_file():
+                    link_or_copy(former / file, self.cache.folder_of(product_of(unit)) / file)
+        if self.cache.folder == self.folder / "cache":  # Other runs may still use a shared one.
+            shutil.rmtree(self.cache.results, ignore_errors=True)
+            for record in self.cache.objects.glob("*/product.json"):
+                shutil.rmtree(record.parent)
+        self.manifest.former_keys = {}
 
     def flush_if_due(self) -> None:
         """What is not yet listed is in the cache, so a large manifest can wait a little."""
@@ -79,8 +98,6 @@ class Run:
         manifest.known_seals[seal.iteration] = seal
         manifest.validation.append(seal.metrics["corrector"])
         self.flush()
-        file = manifest.seal_files[-1]
-        link_or_copy(self.folder / file.path, self.cache.copy_of_seal(file))
 
     def publish_best(self) -> None:
         with holding_promotions(self.folder, self.manifest):
