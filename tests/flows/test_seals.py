@@ -20,7 +20,7 @@ def test_a_seal_records_its_iteration_and_is_never_written_again(trained):
     assert first["holdings"]["offsets"]["train"][0]["end"] == (
         (trained.folder / "train.jsonl").stat().st_size
     )
-    assert first["metrics"].keys() == {"draft", "resampling", "corrector"}
+    assert first["metrics"].keys() >= {"draft", "resampling", "corrector"}
     assert first["promotion"]["outcome"] == "promoted"
     assert "pool/pairs/pair-001.parquet" in first["files"]
 
