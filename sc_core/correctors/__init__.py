@@ -8,6 +8,7 @@ BUILT_IN = {
     "seq2seq": "sc_core.correctors.rewriting.seq2seq:Seq2SeqCorrector",
     "causal": "sc_core.correctors.rewriting.causal:CausalCorrector",
     "patch": "sc_core.correctors.patch.corrector:PatchCorrector",
+    "prompted": "sc_core.correctors.prompted.corrector:PromptedCorrector",
     "levenshtein": "sc_core.correctors.editing.levenshtein.corrector:LevenshteinTransformer",
     "editnts": "sc_core.correctors.editing.editnts.corrector:EditNts",
     "lasertagger": "sc_core.correctors.editing.lasertagger.corrector:LaserTagger",

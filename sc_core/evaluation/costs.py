@@ -135,7 +135,7 @@ def _price(described: Figures) -> tuple[float, float, int]:
 def _latencies(measured: Measured, results: Sequence[Result], cost: CostSettings) -> Figures:
     """Each step that a draft went through takes one of the times measured for its kind."""
     given = [cost.retry_seconds] if cost.retry_seconds else []
-    samples = {"resample": given, "reask": given} | dict(measured.seconds)
+    samples = {"resample": given, "reask": given, "edit": given} | dict(measured.seconds)
     if any(not samples.get(step) for each in results for step in each.steps):
         return {}
     rng = np.random.default_rng(0)

@@ -4,8 +4,10 @@ Nothing here knows a price, so new prices cost no call.
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from sc_core.base.digests import digest
 from sc_core.data.records import Completion, prompt_text
@@ -86,28 +88,34 @@ class Trials:
         waiting = [each for each in every if self.policy.falls_short(each.answer.score)]
         if step == "correct":
             waiting = [each for each in waiting if (step, each.current.text) not in each.done]
-        # Asked first, so that the step's own time is that of checking.
-        asked = {} if step == "correct" else self.tools.ask(step, waiting)
+        self.tools.asked.clear()
         began = time.perf_counter()
         spent = repair(waiting, replace(self.policy, steps=policies.all_steps([step])[1:]))
-        seconds = (time.perf_counter() - began) / max(len(waiting), 1)
+        seconds = time.perf_counter() - began - self.tools.take_waited()
         self.costs["corrector_calls"] += sum(costs["corrector_calls"] for costs in spent)
         results = dict(zip(every, before, strict=True))
         for each in waiting:
-            made, wait = asked.get(each, (Completion("", calls=0), 0.0))
-            if step == "correct" or made.calls:
-                old = results[each]
+            # Edits that fail are followed by a whole retry, so a step may make two calls.
+            asked = [call for call in self.tools.asked[each] if call.reply.calls]
+            if step == "correct" or asked:
+                old, replies = results[each], [call.reply for call in asked]
                 results[each] = Result(
                     text=each.answer.text,
                     value=each.answer.score.value or 0.0,
-                    steps=(*old.steps, step),
-                    calls=old.calls + made.calls,
-                    input_tokens=old.input_tokens + made.input_tokens,
-                    output_tokens=old.output_tokens + made.tokens,
-                    generator_seconds=old.generator_seconds + wait,
-                    other_seconds=old.other_seconds + seconds,
+                    steps=(*old.steps, *([call.step for call in asked] or [step])),
+                    calls=old.calls + sum(reply.calls for reply in replies),
+                    input_tokens=old.input_tokens + sum(reply.input_tokens for reply in replies),
+                    output_tokens=old.output_tokens + sum(reply.tokens for reply in replies),
+                    generator_seconds=old.generator_seconds + sum(call.seconds for call in asked),
+                    other_seconds=old.other_seconds + seconds / len(waiting),
                 )
         return list(results.values())
+
+
+class _Call(NamedTuple):
+    step: str
+    reply: Completion
+    seconds: float
 
 
 class _SavingRetries(Tools):
@@ -116,26 +124,33 @@ class _SavingRetries(Tools):
     def __init__(self, tools: Tools) -> None:
         super().__init__(tools.problem, tools.corrector, tools.generator, tools.temperature)
         self.costs = Costs(float)
-        self._answers: dict[str, tuple[Completion, float]] = {}
+        #: The calls that each draft needed, whether they were made now or saved earlier.
+        self.asked = defaultdict[Trajectory, list[_Call]](list)
+        self._calls: dict[str, _Call] = {}
+        self._waited = 0.0
+
+    def take_waited(self) -> float:
+        """The seconds spent waiting for the generator since this was last asked."""
+        waited, self._waited = self._waited, 0.0
+        return waited
 
     def retry(self, step: str, trajectories: Sequence[Trajectory]) -> list[Completion]:
-        return [made for made, _ in self.ask(step, trajectories).values()]
-
-    def ask(
-        self, step: str, waiting: Sequence[Trajectory]
-    ) -> dict[Trajectory, tuple[Completion, float]]:
-        keys = {each: digest(retry_request(step, each), retries(each.row)) for each in waiting}
-        new = {key: each for each, key in keys.items() if key not in self._answers}
+        keys = {each: digest(retry_request(step, each), retries(each.row)) for each in trajectories}
+        new = {key: each for each, key in keys.items() if key not in self._calls}
         if new:
             began = time.perf_counter()
             replies = super().retry(step, list(new.values()))
-            seconds = (time.perf_counter() - began) / len(new)
+            seconds = time.perf_counter() - began
+            self._waited += seconds
             if self.generator:
                 tally(replies, "generator", self.costs)
             for (key, each), reply in zip(new.items(), replies, strict=True):
                 prompt, _ = retry_request(step, each)
-                self._answers[key] = _with_tokens(reply, prompt_text(prompt)), seconds
-        return {each: self._answers[key] for each, key in keys.items()}
+                counted = _with_tokens(reply, prompt_text(prompt))
+                self._calls[key] = _Call(step, counted, seconds / len(new))
+        for each, key in keys.items():
+            self.asked[each].append(self._calls[key])
+        return [self._calls[key].reply for key in keys.values()]
 
 
 def time_steps(

@@ -19,6 +19,8 @@ OPERATIONAL = (
     "generator.request_",
     "generator.revision",
     "corrector.revision",
+    "corrector.base_url",
+    "corrector.api_key_env",
     "corrector.max_lossy_share",
 )
 #: Files of rows. A run takes in what they gain, and only `evaluate` reads the last.

@@ -73,6 +73,8 @@ class Fingerprint:
             return code_digest(value, settings.folder, key)
         if key == "generator.model" and is_local(settings):
             return self._model(value, settings.generator.revision, key)
+        if key == "corrector.model" and settings.corrector.base_url:
+            return value  # A server's model is known by its name alone.
         if key == "corrector.model" and ":" not in settings.corrector.kind:
             return self._model(value, settings.corrector.revision, key)
         if key == "problem.fluency_model":

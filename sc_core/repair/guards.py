@@ -27,6 +27,7 @@ REASONS = {
     "facts": "the repair had a number, id, name or address that is not from this row",
     "alters": "the repair would change a value of the draft, or make one up",
     "remarks": "the text would pass only by a remark about the fault",
+    "silences": "the repair would only silence the checker",
     "refuses": "the model refused or apologised, and gave no answer",
     "cut_off": "the text was cut off",
     "empty": "the model's answer was empty",

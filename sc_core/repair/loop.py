@@ -5,13 +5,16 @@ from collections.abc import Callable
 
 from sc_core.base.grouping import grouped
 from sc_core.correctors.base import Proposer
+from sc_core.correctors.prompted.corrector import PromptedCorrector
 from sc_core.repair.candidates import Costs, Trajectory
 from sc_core.repair.drafts import check
 from sc_core.repair.policy import CORRECT, EXACT, GUESSING, RETRIES, RULES, Policy
+from sc_core.repair.replacements import EDIT
 from sc_core.repair.steps.base import Step, Wave
 from sc_core.repair.steps.baselines import Reasking, Resampling, Voting
 from sc_core.repair.steps.correcting import borrows_a_fact
-from sc_core.repair.steps.retry import Retry
+from sc_core.repair.steps.prompting import Prompting
+from sc_core.repair.steps.retry import AskingForEdits, Retry
 from sc_core.repair.steps.rewriting import Rewriting, Unaided
 from sc_core.repair.steps.rules import Exact, Rules
 from sc_core.repair.steps.search import Searching
@@ -22,6 +25,8 @@ def _correcting(name: str, policy: Policy, trajectories: list[Trajectory]) -> St
         return Unaided(name, policy, trajectories)
     if isinstance(policy.tools.corrector, Proposer):
         return Searching(name, policy, trajectories)
+    if isinstance(policy.tools.corrector, PromptedCorrector):
+        return Prompting(name, policy, trajectories)
     return Rewriting(name, policy, trajectories)
 
 
@@ -31,6 +36,7 @@ STEPS: dict[str, Callable[[str, Policy, list[Trajectory]], Step]] = {
     CORRECT: _correcting,
     "resample": Retry,
     "reask": Retry,
+    EDIT: AskingForEdits,
     # The baselines.
     "resampling": Resampling,
     "reasking": Reasking,

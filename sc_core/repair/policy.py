@@ -5,12 +5,16 @@ from dataclasses import dataclass, field
 
 from sc_core.data.records import Score
 from sc_core.generators import generator_kind
+from sc_core.repair.replacements import EDIT
 from sc_core.repair.tools import Tools
 from sc_core.repair.trust import Trust
 from sc_core.settings.sections import PolicyStep, Settings
 
 EXACT, RULES, CORRECT = "exact", "rules", "correct"
-RETRIES = ("resample", "reask")
+#: The steps in which the generator writes its whole answer again.
+WHOLE_RETRIES = ("resample", "reask")
+#: All steps that call the generator.
+RETRIES = (*WHOLE_RETRIES, EDIT)
 #: The steps that change a text's content without asking the generator, and so need evidence.
 GUESSING = (RULES, CORRECT)
 
@@ -69,7 +73,9 @@ def all_steps(named: Sequence[str], has_corrector: bool = True) -> list[str]:
     """Exact repairs come first and after each retry. `correct` tries rules, then the corrector."""
     steps = [EXACT]
     for name in named:
-        if name in RETRIES:
+        if name == EDIT:  # Where the draft is short or the edits fail, a whole retry follows.
+            steps += [EDIT, "reask", EXACT]
+        elif name in RETRIES:
             steps += [name, EXACT]
         else:
             steps += [RULES, CORRECT] if has_corrector else [RULES]

@@ -11,6 +11,9 @@ from sc_core.generators.base import Generator
 from sc_core.problems.base import Problem
 from sc_core.problems.survey import retries
 from sc_core.repair.candidates import Candidate, Trajectory
+from sc_core.repair.replacements import ASK_FOR_EDITS, EDIT, as_edited_text
+
+ASK_FOR_ANSWER = "Feedback: {feedback}\nGive only the corrected answer."
 
 
 class Tools:
@@ -54,10 +57,13 @@ class Tools:
     def retry(self, step: str, trajectories: Sequence[Trajectory]) -> list[Completion]:
         """One more answer for each. With no generator, it is the next that the log recorded."""
         if self.generator is None:
-            return [_recorded_retry(each) for each in trajectories]
+            return [_recorded_retry(step, each) for each in trajectories]
         requests = [retry_request(step, each) for each in trajectories]
         samples = self.sample([prompt for prompt, _ in requests], 1, [seed for _, seed in requests])
-        return [texts[0] for texts in samples]
+        return [
+            read_retry(step, each, reply)
+            for each, (reply,) in zip(trajectories, samples, strict=True)
+        ]
 
     def sample(
         self, prompts: Sequence[Prompt], samples: int, seeds: Sequence[int]
@@ -72,20 +78,29 @@ def retry_request(step: str, trajectory: Trajectory) -> tuple[Prompt, int]:
     prompt = trajectory.row.conversation or trajectory.row.prompt
     if step == "reask":
         prompt = with_feedback(prompt, trajectory.current)
+    elif step == EDIT:
+        prompt = with_feedback(prompt, trajectory.current, ASK_FOR_EDITS)
     return prompt, derive_seed(trajectory.seed, "retry", trajectory.retries)
 
 
-def with_feedback(prompt: Prompt, answer: Candidate) -> list[dict[str, str]]:
+def read_retry(step: str, trajectory: Trajectory, reply: Completion) -> Completion:
+    """The whole text that a reply stands for."""
+    return as_edited_text(reply, trajectory.current.text) if step == EDIT else reply
+
+
+def with_feedback(
+    prompt: Prompt, answer: Candidate, wording: str = ASK_FOR_ANSWER
+) -> list[dict[str, str]]:
     """The conversation that asks again."""
     feedback = answer.score.feedback or "it is not good enough"
     return [
         *prompt_messages(prompt),
         {"role": "assistant", "content": answer.text},
-        {"role": "user", "content": f"Feedback: {feedback}\nGive only the corrected answer."},
+        {"role": "user", "content": wording.format(feedback=feedback)},
     ]
 
 
-def _recorded_retry(trajectory: Trajectory) -> Completion:
+def _recorded_retry(step: str, trajectory: Trajectory) -> Completion:
     left = retries(trajectory.row)[trajectory.retries :]
-    # Where the log ends, there is no text and no call.
-    return Completion(left[0]) if left else Completion("", calls=0, cut_off=True)
+    # A log has no edits. Where it has nothing, there is no text and no call.
+    return Completion(left[0]) if left and step != EDIT else Completion("", calls=0, cut_off=True)

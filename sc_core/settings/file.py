@@ -132,7 +132,7 @@ def _defaults_under(deciding: dict[str, Any]) -> dict[str, Any]:
 def asking_another_model(settings: Settings, keys: dict[str, Any], origin: str) -> Settings:
     """Settings whose generator is a judge or a critic with these keys. It shares the budget."""
     keys = keys | {"max_requests": settings.generator.max_requests}
-    sections = {**settings.sections(), "generator": keys, "evaluation": {}}
+    sections = {**settings.sections(), "generator": keys, "evaluation": {}, "cost": {}}
     return build_settings(sections, settings.path("."), [], origin)
 
 
@@ -310,6 +310,12 @@ def _conflicts(settings: Settings) -> list[str]:
         ),
         "generator.model: name the model that the server at base_url should use.": (
             generator.base_url and not generator.model
+        ),
+        "corrector.model: name the instruction model that `prompted` should ask.": (
+            settings.corrector.kind == "prompted" and not settings.corrector.model
+        ),
+        'corrector.base_url: only kind = "prompted" calls a server. Set that, or remove this.': (
+            settings.corrector.base_url and settings.corrector.kind != "prompted"
         ),
         "cost.machine_price: prices need this one too, or correcting would seem free.": (
             cost.machine_price is None and (token_prices or cost.max_money is not None)

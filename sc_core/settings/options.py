@@ -1,6 +1,6 @@
 """Each edit model's `[corrector.options]`. The defaults are its paper's. Imports no torch."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
@@ -131,8 +131,20 @@ class PatchOptions(Section):
     are met."""
 
 
+class PromptedOptions(Section):
+    examples: Annotated[int, Field(ge=0, le=8)] = 3
+    """The model is shown up to this many worked examples with each draft."""
+    thinking: bool | None = None
+    """Turn a reasoning model's thinking on or off. By default the model or server decides."""
+    concurrency: Count = 8
+    """Up to this many requests of a batch are sent to the server at once."""
+    request: dict[str, Any] = {}
+    """These fields are added to each request to the server."""
+
+
 OPTIONS: dict[str, type[Section]] = {
     "patch": PatchOptions,
+    "prompted": PromptedOptions,
     "lasertagger": LaserTaggerOptions,
     "pie": PieOptions,
     "felix": FelixOptions,

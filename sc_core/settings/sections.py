@@ -36,7 +36,7 @@ KeyVariable = Annotated[
 ]
 #: The name by which `evaluation.right` asks for the ready-made judge.
 JUDGE = "judge"
-PolicyStep = Literal["correct", "resample", "reask"]
+PolicyStep = Literal["correct", "resample", "reask", "edit"]
 TopP = Annotated[float, Field(gt=0, le=1)]
 RewriteMetric = Literal["sari", "sari_sentence", "gleu", "bleu", "ter", "exact"]
 Metric = Literal[RewriteMetric, "bleu_lowercase", "nist", "meteor", "rouge_l", "cider"]
@@ -301,18 +301,33 @@ PATCH_DEFAULTS: dict[str, dict[str, Any]] = {
     "loop": {"steps": 400, "batch_size": 32, "keep_share": 0.02},
     "inference": {"rounds": 8},
 }
+#: `prompted` takes no gradient steps: the steps only say how many pairs it picks examples from.
+#: Exploring would pay for texts that make its worst examples, and its own model is fluent.
+PROMPTED_DEFAULTS: dict[str, dict[str, Any]] = {
+    "corrector": {"model": "", "max_input_tokens": 8192, "max_new_tokens": 1024},
+    "loop": {"iterations": 1, "steps": 40, "batch_size": 32, "spoiled": 2000, "explore": "none"},
+    "inference": {"rounds": 2, "guards": True, "fluency_model": ""},
+}
+DEFAULTS_BY_KIND = {"patch": PATCH_DEFAULTS, "prompted": PROMPTED_DEFAULTS}
 
 
 class CorrectorSettings(Section):
     kind: str = "seq2seq"
     """Choose the corrector. `patch` makes small edits and learns from a log; it is the default when
-    you name no generator. `seq2seq` and `causal` write the whole text again. The edit models are
-    `lasertagger`, `pie`, `felix`, `editnts` and `levenshtein`. You can also name your own class."""
+    you name no generator. `prompted` asks an instruction model. `seq2seq` and `causal` write the
+    whole text again. The edit models are `lasertagger`, `pie`, `felix`, `editnts` and
+    `levenshtein`. You can also name your own class."""
     model: str = "google/flan-t5-small"
     """The corrector starts from this Hugging Face model or folder. `patch` and the edit models have
     defaults of their own."""
     revision: str | None = None
     """Use this branch, tag or commit of that model."""
+    base_url: Address | None = None
+    """A `prompted` corrector asks for `model` at this OpenAI-compatible server. Without it, the
+    model runs on this machine."""
+    api_key_env: KeyVariable = ""
+    """This environment variable holds that server's key. By default a known provider gets the key
+    in its own variable, such as `OPENAI_API_KEY`, and any other server gets none."""
     learning_rate: Positive = 3e-4
     """In each iteration the learning rate rises to this peak, and then falls to a tenth of it.
     `patch` and the edit models have defaults of their own."""
@@ -338,8 +353,8 @@ class CorrectorSettings(Section):
     """Training is refused if the tokenizer cannot reproduce more than this share of the corrections
     exactly."""
     options: dict[str, Any] = {}
-    """These are the options of `patch` or of an edit model, or settings for your own corrector
-    class."""
+    """These are the options of `patch`, `prompted` or an edit model, or settings for your own
+    corrector class."""
 
     @model_validator(mode="before")
     @classmethod
@@ -427,9 +442,9 @@ class InferenceSettings(Section):
     policy: list[PolicyStep] | None = None
     """List what to try, in order, when exact repairs leave a text failing. `correct` uses the
     corrector, `reask` asks your model again with the feedback, and `resample` asks it again
-    without. The default is `["correct", "reask"]`, or the best policy within a budget under
-    `[cost]`. By default, a run that was trained on sampled drafts asks again only in the
-    gateway."""
+    without. `edit` is like `reask`, but for a long text it first asks for the edits alone. The
+    default is `["correct", "reask"]`, or the best policy within a budget under `[cost]`. By
+    default, a run that was trained on sampled drafts asks again only in the gateway."""
     min_right: Annotated[float, Field(ge=0, le=1)] | None = None
     """A repair by the corrector or by a rule is delivered only once labels show that such repairs
     are right at least this often. Until then it is only a suggestion. The default is 0.8. For a run
@@ -641,17 +656,19 @@ class Settings(Section):
             or any(loop.get(key) for key in ("references", "examples", "near_pairs", "trims"))
             or problem.get("kind", "custom") not in ("custom", "lexical", "math", "toxicity")
         )
-        is_patch = corrector.get("kind") == "patch" and problem.get("kind") != "rewrite"
-        default("loop", logs=is_patch or (bool(problem.get("train")) and not has_other_pairs))
+        is_for_logs = (
+            corrector.get("kind") in ("patch", "prompted") and problem.get("kind") != "rewrite"
+        )
+        default("loop", logs=is_for_logs or (bool(problem.get("train")) and not has_other_pairs))
         if filled["loop"]["logs"] is True:
             default("corrector", kind="patch")
             default("inference", guards=True)
             if problem:
                 default("problem", test_share=0.0 if problem.get("test") else 0.1)
                 default("problem", target=_target_of_own_checker(problem))
-        if filled.get("corrector", {}).get("kind") == "patch":
-            for name, keys in PATCH_DEFAULTS.items():
-                default(name, **keys)
+        kind = str(filled.get("corrector", {}).get("kind"))
+        for name, keys in DEFAULTS_BY_KIND.get(kind, {}).items():
+            default(name, **keys)
         return filled
 
     @property

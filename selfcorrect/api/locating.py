@@ -124,6 +124,7 @@ def _servers(settings: Settings) -> Iterator[tuple[str, str]]:
     problem = settings.problem
     named = [
         ("generator.base_url", settings.generator.base_url),
+        ("corrector.base_url", settings.corrector.base_url),
         ("problem.critic.base_url", problem.critic.base_url if problem.critic else None),
         *(("problem.values", part.model_dump().get("base_url")) for part in problem.values),
     ]

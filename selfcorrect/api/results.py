@@ -20,7 +20,7 @@ class Round:
     value: float | None
     feedback: str | None
     cut_off: bool
-    #: `draft`, `exact`, `rules`, `correct`, `reask` or `resample`.
+    #: `draft`, `exact`, `rules`, `correct`, `edit`, `reask` or `resample`.
     step: str = DRAFT
     #: The feedback on the text that this step started from.
     origin_feedback: str | None = None

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from sc_core.base.errors import SelfcorrectError
-from sc_core.data.records import Completion, Prompt
+from sc_core.base.errors import SelfcorrectError, TransientError
+from sc_core.data.records import Completion, Decoding, Prompt, Request
 from sc_core.generators.base import Skipped
 from sc_core.generators.server import ServerGenerator
 from sc_core.repair.candidates import Trajectory
@@ -18,6 +18,13 @@ log = logging.getLogger("selfcorrect")
 
 class ForgivingTools(Tools):
     """Training stops at such an error and resumes later. An application cannot resume."""
+
+    def correct(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
+        try:
+            return super().correct(requests, decoding)
+        except TransientError as error:
+            log.warning("The corrector's server failed, so the next step is tried. %s", error)
+            return [Completion(each.text, skipped=SERVER_ERROR) for each in requests]
 
     def sample(
         self, prompts: Sequence[Prompt], samples: int, seeds: Sequence[int]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sc_core.base.errors import SelfcorrectError, describe
 from sc_core.correctors import Corrector, build_corrector
+from sc_core.correctors.prompted.corrector import PromptedCorrector
 from sc_core.data.records import Decoding, Request
 from sc_core.provenance.bundle import read_settings
 from sc_storage.pool.database import fetch, open_pool
@@ -68,6 +69,9 @@ class ExportCheck:
 
     def _texts(self, corrector: Corrector) -> list[str]:
         """Greedy, and as at inference: one that copies shows a fault only when it must edit."""
+        if isinstance(corrector, PromptedCorrector):
+            # Its model is not exported, and a hosted one need not answer twice alike.
+            return [str(corrector.examples_for(each)) for each in self.requests]
         decodings = dict.fromkeys([Decoding(), self.settings.inference.decoding()])
         return [made.text for each in decodings for made in corrector.correct(self.requests, each)]
 

@@ -64,6 +64,10 @@ MEMORY = (
     "This folder holds no training row, but weights that were trained to write can memorise what "
     "they saw, names and numbers too. Share it only with those who may read the training rows."
 )
+EXAMPLES = (
+    "`examples.json` holds short excerpts of training drafts. Their numbers, ids, names and "
+    "addresses are hidden, and so is every word that few rows share. Read it before you share it."
+)
 GUARDED = (
     "A draft that passes is left alone. One that fails is returned as it is, with the reason in "
     "`declined`, unless a repair passes both the checker and the guards."
@@ -82,10 +86,11 @@ def model_card(run: Path, manifest: Manifest, loaded: LoadedCorrector) -> str:
         (Counter(u.stats["sources"]) for u in units if u.stage == "make texts"), Counter[str]()
     )
     sources = ", ".join(f"{count} {source}" for source, count in made.most_common())
-    is_patch = settings.corrector.kind == "patch"
+    kind = settings.corrector.kind
+    memory = {"patch": None, "prompted": EXAMPLES}.get(kind, MEMORY)
     has_references = settings.loop.references or loaded.problem.supervised or made["reference"]
     return CARD.format(
-        library="selfcorrect" if is_patch else "transformers",
+        library="selfcorrect" if kind in ("patch", "prompted") else "transformers",
         draft="draft=None" if generator_kind(settings) not in (None, "recorded") else "draft",
         delivers=_delivers(loaded),
         generator=_generator(settings),
@@ -108,7 +113,7 @@ def model_card(run: Path, manifest: Manifest, loaded: LoadedCorrector) -> str:
         batch=settings.loop.batch_size,
         references="yes" if has_references else "no",
         more_on_data=f"Made from the drafts: {sources}.\n" * bool(made),
-        memory="" if is_patch else f"- {MEMORY}\n",
+        memory=f"- {memory}\n" if memory else "",
         steering=_steering(loaded),
         lengths=loaded.corrector.limits(),
     )
@@ -152,6 +157,8 @@ def _start(settings: Settings) -> str:
         return " from scratch"
     if section.kind == "patch":
         return f" on the word vectors of `{_public(section.model)}`"
+    if section.kind == "prompted":
+        return f" to choose the examples that `{_public(section.model)}` is shown,"
     if not section.model or (":" in section.kind and not settings.is_changed("corrector.model")):
         return ""
     return f" from `{_public(section.model)}`"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from sc_core.base.errors import describe
 from sc_core.base.grouping import grouped
-from sc_core.repair.policy import RETRIES
+from sc_core.repair.policy import WHOLE_RETRIES
 from selfcorrect.gateway.correcting.part_checks import PartCheck
 from selfcorrect.gateway.correcting.parts import Part
 from selfcorrect.gateway.correcting.texts import Text, record
@@ -118,7 +118,7 @@ class Checking:
         # The client has the start of words that turned into calls, so it gets their end too.
         if new.calls and self.answer.has_sent_words:
             new = replace(new, content=old.content)
-        is_one_retry = len(checks) == 1 and checks[0].text.correction.by in RETRIES
+        is_one_retry = len(checks) == 1 and checks[0].text.correction.by in WHOLE_RETRIES
         return Change(old, new, checks[0].retry if is_one_retry else None)
 
     def _read_back(self, content: bytes, changes: list[Change]) -> None:

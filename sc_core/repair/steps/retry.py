@@ -1,11 +1,15 @@
-"""Asking the user's own model again, with the feedback or without."""
+"""Asking the user's own model again, for its whole answer, or only for the edits that fix it."""
 
 from collections.abc import Iterator
 
 from sc_core.data.records import Completion
 from sc_core.repair.candidates import Candidate, Costs, Trajectory, tally
+from sc_core.repair.gaming import silences_checker
 from sc_core.repair.replies import reply_objection, without_lead_in
 from sc_core.repair.steps.base import Step, Wave
+
+#: In characters, about 200 tokens. Edits take some 50, and the prompt is paid for either way.
+LONG_DRAFT = 800
 
 
 class Retry(Step):
@@ -46,3 +50,30 @@ class Retry(Step):
         cut_off = reply.cut_off and not self.tools.problem.continues_prompt
         feedback = trajectory.current.score.feedback
         return reply_objection(trajectory.draft.text, feedback, reply.text, cut_off)
+
+
+class AskingForEdits(Retry):
+    """The tools apply the model's edits, so a reply arrives here as the edited text."""
+
+    def wants(self, trajectory: Trajectory) -> bool:
+        return can_be_edited(trajectory) and super().wants(trajectory)
+
+    def choose(self, checked: dict[Trajectory, list[Candidate]]) -> None:
+        """Edits that do not pass leave no trace on the whole retry that follows them."""
+        for each, (edited,) in checked.items():
+            is_repair = edited.score.repairs(each.answer.score, self.tools.target)
+            if is_repair and not edited.is_absent:
+                edited.objection = self._objection(each, edited)
+                if silences_checker(each.current.text, edited.text):
+                    edited.objection = "silences"
+                if edited.objection is None:
+                    each.offer(edited)
+                    continue
+                each.objections[edited.objection] += 1
+            each.add(edited, is_answer=False)
+
+
+def can_be_edited(trajectory: Trajectory) -> bool:
+    """A request with a schema or with tools would force the list of edits into that form."""
+    text = trajectory.current
+    return len(text.text) >= LONG_DRAFT and not (text.cut_off or trajectory.row.has_demands)

@@ -23,6 +23,9 @@ NOTES = {
     "input_cut": "inputs were longer than max_input_tokens",
     "unscored": "texts got no value",
     "unscored_edits": "edits got no value, and were passed over",
+    "dropped_unusable_edits": "replies had no usable edits, so a whole retry followed",
+    "dropped_copied_example": "corrections were dropped for copying from an example",
+    "dropped_too_long": "texts were too long for the model",
     "dropped_foreign_facts": "edits were dropped for a number or name that their row does not have",
 }
 STEP_NAMES = {
@@ -30,6 +33,7 @@ STEP_NAMES = {
     "rules": "a rule",
     "correct": "the corrector",
     "reask": "asking again",
+    "edit": "asking for edits",
     "resample": "sampling again",
 }
 log = logging.getLogger("selfcorrect")

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from sc_core.base.digests import derive_seed
+from sc_core.correctors.prompted.corrector import PromptedCorrector
 from sc_core.data.records import Completion, Decoding, Row
 from sc_core.generators import Generator, generator_kind
 from sc_core.generators.server import ServerGenerator
@@ -26,6 +27,7 @@ class Engine:
         self.loaded, self.settings = loaded, loaded.settings
         self.has_corrector = loaded.has_corrector
         _ = loaded.policy  # The corrector is loaded now, and not by a request.
+        self.has_remote_corrector = bool(self.has_corrector and self.settings.corrector.base_url)
         self.has_checker = not isinstance(loaded.problem, RequestProblem)
         values = loaded.problem.values if isinstance(loaded.problem, CustomProblem) else []
         #: Whether the checker is one for lists of tool calls.
@@ -58,6 +60,8 @@ class Engine:
             self.values.warm()
         if self.has_corrector:
             warm_up(self.settings)
+            if isinstance(self.loaded.corrector, PromptedCorrector):
+                self.loaded.corrector.warm()
 
     def draft_job(self, row: Row) -> tuple[tuple[Row, int], tuple[str, Decoding]]:
         """The item and its kind, for `drafts`."""

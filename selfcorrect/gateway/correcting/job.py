@@ -14,13 +14,13 @@ from sc_core.data.records import Completion, Decoding, Request, Row
 from sc_core.problems.base import Problem
 from sc_core.repair.candidates import Candidate, Trajectory
 from sc_core.repair.policy import CORRECT, Policy
-from sc_core.repair.tools import Tools, retry_request
+from sc_core.repair.tools import Tools, read_retry, retry_request
 from selfcorrect.api.loaded import begin, finish
 from selfcorrect.api.results import Correction
 from selfcorrect.gateway.correcting.engine import Engine
 
 T = TypeVar("T")
-#: Is given the step, `reask` or `resample`, and waits for the upstream's next try.
+#: Is given the step, one of `RETRIES`, and waits for the upstream's next try.
 AskAgain = Callable[[str, Trajectory], Completion]
 
 
@@ -40,8 +40,8 @@ class Job:
         self.answer: Candidate | None = None
         #: What the generator wrote when asked again.
         self.retries: list[Completion] = []
-        #: Why texts after the draft got no value.
-        self.errors: list[str] = []
+        #: The stage and the cause of each fault that the policy went on from.
+        self.errors: list[tuple[str, str]] = []
         self._abandoned = False
         self._pending: list[Future[Any]] = []
         self._has_turn = False
@@ -63,7 +63,9 @@ class Job:
         finally:
             self._give_turn()
         self.answer = trajectory.answer
-        self.errors = [each.score.error for each in trajectory.tried if each.score.error]
+        self.errors += [
+            ("value", each.score.error) for each in trajectory.tried if each.score.error
+        ]
         return Correction.of(trajectory, target)
 
     def _policy(self, row: Row, has_columns: bool, skipped: Collection[str]) -> Policy:
@@ -142,6 +144,8 @@ class _SharedTools(Tools):
         if isinstance(self.corrector, Proposer):
             self.job.take_turn()
             return super().correct(requests, decoding)
+        if self.job.engine.has_remote_corrector:
+            return self._ask_the_correctors_server(requests, decoding)
         batcher = self.job.engine.corrections
         with self.job.waiting_for("corrector"):
             made = self.job.results([batcher.put(request, decoding) for request in requests])
@@ -156,10 +160,24 @@ class _SharedTools(Tools):
         (trajectory,) = trajectories
         job = self.job
         with job.waiting_for("generator"):
-            made = (job.ask_again or self._ask_the_generator)(step, trajectory)
+            reply = (job.ask_again or self._ask_the_generator)(step, trajectory)
+        made = read_retry(step, trajectory, reply)
         if made.text:
             job.retries.append(made)
         return [made]
+
+    def _ask_the_correctors_server(
+        self, requests: Sequence[Request], decoding: Decoding
+    ) -> list[Completion]:
+        """In no batch, where all would wait for the slowest. If it fails, the policy goes on."""
+        with self.job.waiting_for("corrector"):
+            try:
+                made = super().correct(requests, decoding)
+            except SelfcorrectError as error:
+                self.job.errors.append(("corrector", str(error)))
+                made = [Completion(each.text, skipped="server_error") for each in requests]
+        self.job.take_turn(is_new=False)
+        return made
 
     def _ask_the_generator(self, step: str, trajectory: Trajectory) -> Completion:
         engine, item = self.job.engine, retry_request(step, trajectory)

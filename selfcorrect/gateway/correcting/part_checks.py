@@ -7,6 +7,7 @@ from sc_core.data.records import Completion, Row
 from sc_core.generators.base import Skipped
 from sc_core.repair.candidates import Trajectory
 from sc_core.repair.policy import CORRECT, EXACT, GUESSING, RETRIES
+from sc_core.repair.replacements import EDIT
 from sc_core.values.demands import Demands
 from selfcorrect.api.results import Correction
 from selfcorrect.gateway.correcting.job import Job
@@ -96,6 +97,9 @@ class PartCheck:
         has_other_calls = any(call.unchecked for call in reply.calls)
         if reply.ran_tools or has_other_calls or not self.exchange.protocol.may_repeat():
             skipped.update(RETRIES)
+        # Edits come as words, which a request for calls or for a schema does not allow.
+        if part.calls or part.demands:
+            skipped.add(EDIT)
         # A guess would have to make up the whole answer, or the whole call.
         if (
             not part.draft.strip()

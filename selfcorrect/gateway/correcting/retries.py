@@ -45,7 +45,7 @@ class Retries:
     def request(self, step: str, trajectory: Trajectory) -> bytes:
         prompt, seed = retry_request(step, trajectory)
         request = self.protocol.resample()
-        if step == "reask":
+        if step != "resample":
             request = self._reask(trajectory.current, prompt_messages(prompt)[-1]["content"])
         if request.get("seed") is not None:  # The same seed would give the same text.
             request["seed"] = (seed + self.part.reply.number) % SEEDS

@@ -100,8 +100,8 @@ async def run_job(service: Service, text: Text, job: Job, work: Callable[[], Cor
     else:
         text.outcome = _outcome(text.correction)
         service.counts.update(job.counts)
-        for cause in job.errors:
-            text.error = service.failed("value", "error", cause)
+        for stage, cause in job.errors:
+            text.error = service.failed(stage, "error", cause)
     finally:
         job.abandon()
 

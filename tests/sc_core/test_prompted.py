@@ -1,0 +1,169 @@
+"""The `prompted` corrector: its examples, what it sends, and which replies count as repairs."""
+
+import json
+
+import pytest
+from support.mock_server import answer, asked, choice, in_turn, refusal
+from support.refunds import ACCOUNTS, CHECKS, CUSTOMERS, facts_in, facts_in_files, note, refunds
+from support.refunds import asked as task
+
+from sc_core.base.errors import SelfcorrectError
+from sc_core.correctors import build_corrector
+from sc_core.correctors.prompted.examples import worked_example
+from sc_core.data.records import Completion, Decoding, Example, Request, Row
+from sc_core.problems import build_problem
+from sc_core.repair.policy import CORRECT, Policy
+from sc_core.repair.tools import Tools
+from selfcorrect.api.loaded import begin, finish
+
+WRONG_WORD = 'write "refund" for "payback"'
+NO_ACCOUNT = "the note must give the account number"
+PROMPT = task("Zed Young", "sofa") + " His account is 11112222."
+DRAFT, FIXED = (note("Zed Young", "sofa", "11112222", word) for word in ("payback", "refund"))
+
+
+def pairs(source="retries"):
+    found = []
+    for row in refunds():
+        feedback = WRONG_WORD if "payback" in row["draft"] else NO_ACCOUNT
+        better = row.get("retry", row["draft"])
+        found.append(Example(row["prompt"], row["draft"], feedback, better, source))
+    return found
+
+
+@pytest.fixture
+def learned(make_settings, server, tmp_path):
+    (tmp_path / "checks.py").write_text(CHECKS)
+
+    def learn(examples, changes=None):
+        own = {"problem.kind": "custom", "problem.value": "checks.py:score", "loop.feedback": True}
+        own |= {"corrector.kind": "prompted", "corrector.model": "m"}
+        corrector = build_corrector(
+            make_settings(own | {"corrector.base_url": server.url} | (changes or {}))
+        )
+        corrector.prepare(pairs())
+        corrector.learn(examples, 1.0, 0)
+        return corrector
+
+    return learn
+
+
+def repaired(corrector, draft=DRAFT):
+    policy = Policy([CORRECT], Tools(build_problem(corrector.settings), corrector))
+    (trajectory,) = begin([Row(1, PROMPT, draft=draft)], [Completion(draft)], policy)
+    return trajectory, finish([trajectory], policy)
+
+
+def test_it_is_shown_examples_of_the_fault_without_their_facts(learned, server, tmp_path):
+    corrector = learned(pairs())
+    server.script = in_turn(answer(choice(f"Here is the corrected text: {FIXED}")))
+    trajectory, counts = repaired(corrector)
+    assert trajectory.answer.text == FIXED and counts["corrector_calls"] == 1
+    (request,) = server.requests
+    *before, own = (message["content"] for message in request["messages"])
+    assert all(text in own for text in (PROMPT, DRAFT, WRONG_WORD))
+    assert before[-1] == "Dear XX2 XX3, your refund for the rug was sent to account XX4."
+    assert not facts_in(json.dumps(request))
+    (folder := tmp_path / "saved").mkdir()
+    corrector.save(folder)
+    assert not facts_in_files(folder)
+
+
+def test_only_the_changed_sentence_is_kept_and_a_rare_word_is_hidden():
+    worse = "You are well. The ointment is is ready. You are done."
+    pair = Example("", worse, "a word is twice", worse.replace("is is", "is"), "retries")
+    vocabulary = {"you", "are", "well", "the", "is", "ready", "done", "a", "word", "twice"}
+    example = worked_example(pair, vocabulary)
+    assert (example.worse, example.better) == ("The XX1 is is ready.", "The XX1 is ready.")
+
+
+def test_real_pairs_come_before_made_ones_and_guesses_are_never_shown(learned):
+    def pair(item, source):
+        worse, better = (note(CUSTOMERS[0], item, ACCOUNTS[0], w) for w in ("payback", "refund"))
+        return Example("", worse, WRONG_WORD, better, source)
+
+    sources = {"desk": "repairs", "lamp": "corruptions", "rug": "retries", "chair": "verdicts"}
+    corrector = learned([pair(*each) for each in sources.items()])
+    shown = corrector.examples_for(Request("", DRAFT, WRONG_WORD))
+    assert [each.better.split()[7] for each in shown] == ["chair", "rug", "lamp"]
+    assert corrector.examples_for(Request("", DRAFT, "too many commas")) == []
+
+
+def test_a_resumed_corrector_learns_as_an_unbroken_one(learned, tmp_path):
+    first, rest = pairs()[:5], pairs()[5:]
+    learned(first).save(tmp_path)
+    resumed = build_corrector(learned([]).settings)
+    resumed.resume(tmp_path)
+    resumed.learn(rest, 1.0, 0)
+    assert resumed.examples == learned(pairs()).examples != learned(first).examples
+
+
+@pytest.mark.parametrize(
+    "reply, count",
+    [
+        (choice(FIXED.replace("Zed Young", "XX2 XX3")), "dropped_copied_example"),
+        (choice(FIXED.replace("sofa", "rug")), "dropped_copied_example"),
+        (choice(FIXED.replace("11112222", ACCOUNTS[0])), "declined_facts"),
+        (choice(FIXED, reason="length"), "dropped_too_long"),
+        (
+            choice(f'{DRAFT.replace("payback", "money")} (I avoided the word "refund".)'),
+            "declined_remarks",
+        ),
+        (choice(f"{FIXED} // @ts-ignore"), "declined_silences"),
+        (choice("I cannot help with account 11112222."), "declined_refuses"),
+        (choice("For account 11112222."), "declined_drops"),
+    ],
+)
+def test_a_reply_that_passes_and_is_no_repair_is_declined(learned, server, reply, count):
+    server.script = in_turn(answer(reply))
+    trajectory, counts = repaired(learned(pairs()))
+    assert trajectory.answer is trajectory.draft and counts[count]
+    assert len(server.requests) <= 2
+
+
+def test_a_second_try_is_sampled_and_starts_from_the_draft(learned, server):
+    server.script = in_turn(answer(choice(f"{FIXED} // @ts-ignore")), answer(choice(FIXED)))
+    trajectory, _ = repaired(learned(pairs()))
+    first, second = server.requests
+    assert trajectory.answer.text == FIXED and asked(first) == asked(second)
+    assert first["temperature"] == 0 < second["temperature"]
+
+
+def test_a_draft_that_the_model_could_not_finish_is_not_sent(learned, server):
+    _, counts = repaired(learned([], {"corrector.max_new_tokens": 5}))
+    assert counts["dropped_too_long"] == 1 and not server.requests
+
+
+def test_the_key_comes_from_the_environment_and_goes_to_no_other_server(
+    learned, server, monkeypatch
+):
+    monkeypatch.setenv("OPENAI_API_KEY", "not-for-this-server")
+    monkeypatch.setenv("CHEAP_KEY", "secret")
+    request = [Request(PROMPT, DRAFT, WRONG_WORD)]
+    learned([]).correct(request, Decoding())
+    corrector = learned([], {"corrector.api_key_env": "CHEAP_KEY"})
+    corrector.correct(request, Decoding())
+    assert server.keys == ["Bearer none", "Bearer secret"]
+    assert "secret" not in corrector.settings.model_dump_json()
+    server.script = in_turn(refusal(401))
+    with pytest.raises(SelfcorrectError, match=r"\$CHEAP_KEY"):
+        corrector.correct(request, Decoding())
+
+
+def test_a_local_model_is_asked_with_no_server(learned, server, tiny):
+    changes = {"corrector.base_url": None, "corrector.model": tiny("llama")}
+    corrector = learned([], changes | {"corrector.max_new_tokens": 8})
+    (made,) = corrector.correct([Request("", "cat", "dog")], Decoding("branch"))
+    assert made.calls == 1 and made.tokens > 0 and not server.requests
+
+
+@pytest.mark.parametrize(
+    "changes, key",
+    [
+        ({"corrector.kind": "prompted"}, "corrector.model"),
+        ({"corrector.kind": "patch", "corrector.base_url": "http://h/v1"}, "corrector.base_url"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(make_settings, changes, key):
+    with pytest.raises(SelfcorrectError, match=key):
+        make_settings(changes)
