@@ -54,7 +54,16 @@ def pair(work: Work, pool: Pool, prompts: list[Input], verdicts: Input | None) -
             drawn.prompt = prompt_text(row.prompt)
         pairs, objections = with_best_tries(problem, pairs, tries)
 
-    for row, drawn in _with_rows(prompts, pairs):
+    with_rows = list(_with_rows(prompts, pairs))
+    rows = {drawn.prompt_id: row for row, drawn in with_rows}
+    pairs = []
+    for source in sources:
+        own = [(row, drawn) for row, drawn in with_rows if drawn.source == source.name]
+        pairs += source.teach(problem, own)
+    pairs.sort(key=lambda drawn: drawn.draw)
+
+    for drawn in pairs:
+        row = rows[drawn.prompt_id]
         drawn.prompt = prompt_text(row.prompt)
         drawn.feedback = _feedback(problem, row, drawn) if settings.loop.feedback else None
     write_pairs(work.out, work.iteration, pairs)

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from prefect import task
 
+from sc_core.base.grouping import grouped
 from sc_core.base.stored import write_json
 from sc_core.pairs.base import Draft, Logs
 from sc_core.pairs.sources import text_makers
 from sc_core.problems.survey import Survey, require_passing
 from sc_storage.pool.records import Hypothesis, read_hypotheses, write_hypotheses
-from sc_storage.pool.tables import count_rows, read_prompts, write_table
+from sc_storage.pool.tables import count_rows, read_prompts, read_table, write_table
 from sc_tasks.runtime import loaded, reads
 from sc_tasks.runtime.running import call, run_shards, run_task
 from sc_tasks.runtime.state import Pool, State
@@ -24,13 +25,14 @@ EARLIER_ROWS = 1000
 log = logging.getLogger("selfcorrect")
 
 
-def ask_sources(state: State, new_shards: list[int]) -> Pool:
+def ask_sources(state: State, new_shards: list[int], verdicts: Input | None) -> Pool:
     """The pool, with the texts that the sources of pairs make for the new shards."""
     # Another value finds other faults, so then the sources start anew on every shard.
-    shards = list(range(len(state.pool))) if state.has_changed(reads.VALUE) else new_shards
+    starts_anew = state.has_changed((*reads.VALUE, "loop.sources"))
+    shards = list(range(len(state.pool))) if starts_anew else new_shards
     if not (shards and text_makers(state.settings)):
         return state.pool
-    survey, share = _survey(state, first=shards[0])
+    survey, share = _survey(state, shards[0], verdicts)
     iteration = state.pool_iteration
     calls = [
         call(
@@ -54,7 +56,7 @@ def ask_sources(state: State, new_shards: list[int]) -> Pool:
     return extended(state.pool, dict(zip(shards, made, strict=True)))
 
 
-def _survey(state: State, first: int) -> tuple[Input, float]:
+def _survey(state: State, first: int, verdicts: Input | None) -> tuple[Input, float]:
     """Of the shards from `first` on and the latest before them, with their share of all rows."""
     prompts = state.prompts.pooled
     sizes = [count_rows(shard.path) for shard in prompts]
@@ -64,7 +66,7 @@ def _survey(state: State, first: int) -> tuple[Input, float]:
     iteration = state.pool_iteration
     name = f"survey-{iteration:03d}" if iteration else "survey"
     files = [file for files in state.pool[start:] for file in files]
-    surveying = call(survey_drafts, name, iteration, prompts[start:], files)
+    surveying = call(survey_drafts, name, iteration, prompts[start:], files, verdicts)
     survey = run_task(state, surveying, "Surveying the drafts")
     if state.iteration == 1:
         log.info(
@@ -75,11 +77,15 @@ def _survey(state: State, first: int) -> tuple[Input, float]:
 
 @task(name="survey", cache_policy=ByContent(reads.SURVEY))
 @writes_files
-def survey_drafts(work: Work, prompts: list[Input], pool: list[Input]) -> Stats:
+def survey_drafts(
+    work: Work, prompts: list[Input], pool: list[Input], verdicts: Input | None
+) -> Stats:
     problem = loaded.problem(work)
-    drafts = list(_drafts(prompts, read_hypotheses(paths(pool))))
+    drafts = _drafts(prompts, read_hypotheses(paths(pool)))
     require_passing([draft.score for draft in drafts], problem.target)
-    logs = Logs.of(problem, drafts)
+    logs = Logs.of(problem, list(drafts))
+    if verdicts:
+        logs.rewrites = _rewrites(drafts, verdicts)
     passing = (
         {"prompt": prompt, "worse": text, "better": text} for prompt, text in logs.corpus.entries
     )
@@ -123,6 +129,16 @@ def make_texts(
                 new.append(replace(child, score=made.score, iteration=work.iteration))
     write_hypotheses(work.out, "hypotheses", new)
     return {"sources": Counter(each.source for each in new), **logs.dropped}
+
+
+def _rewrites(drafts: dict[Draft, Hypothesis], verdicts: Input) -> dict[Draft, list[str]]:
+    """The texts that people wrote or approved for each draft's row."""
+    approved = grouped(
+        (judged["prompt_id"], judged["text"])
+        for judged in read_table([verdicts.path])
+        if judged["verdict"] != "reject"
+    )
+    return {draft: approved.get(each.prompt_id, []) for draft, each in drafts.items()}
 
 
 def _drafts(prompts: list[Input], hypotheses: list[Hypothesis]) -> dict[Draft, Hypothesis]:

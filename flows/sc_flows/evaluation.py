@@ -5,6 +5,8 @@ from typing import Literal
 from prefect import flow
 
 from sc_core.base.errors import SelfcorrectError
+from sc_storage.run.evidence import RunEvidence
+from sc_storage.run.retries_saved import retries_saved
 from sc_tasks.artifacts import leave_artifacts
 from sc_tasks.evaluate.baselines import (
     run_baselines,
@@ -63,6 +65,7 @@ def run_evaluation(run: OpenRun, split: str, iteration: int | None = None) -> Fi
     figures = full_figures(state, held_out, iteration, corrected, baselines)
     if run_evidence(state).uses_labels:
         figures["delivery"] = delivery_metrics(state, validation, held_out, checkpoint)
+        figures["retries_saved"] = retries_saved(RunEvidence(run.folder, run.manifest))
     if shipping := shipping_figures(state, validation, held_out, tuned, checkpoint):
         figures["shipping"] = shipping
     leave_artifacts(run, figures)

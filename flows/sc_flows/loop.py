@@ -47,7 +47,7 @@ def run_iteration(run: OpenRun) -> None:
 
     # Find better and worse texts, pair them, and learn.
     verdicts = take_verdicts(state)
-    state.pool = ask_sources(state, new_shards=list(drafts))
+    state.pool = ask_sources(state, new_shards=list(drafts), verdicts=verdicts)
     state.pool = score_corrections(state, explore(state))
     pairs = sample_pairs(state, verdicts)
     checkpoint = learn(state, pairs)

@@ -139,3 +139,7 @@ class Source:
     def texts(self, logs: Logs, surveyed: Any, seed: int) -> Iterable[Made]:
         """The texts to add to the pool for one shard's drafts."""
         return ()
+
+    def teach(self, problem: Problem, drawn: Sequence[tuple[Row, Pair]]) -> list[Pair]:
+        """Its drawn pairs, as the corrector is to see them."""
+        return [pair for _, pair in drawn]

@@ -4,8 +4,10 @@ from typing import Literal
 
 from sc_core.pairs.base import Source
 from sc_core.pairs.corruptions.source import Corruptions
+from sc_core.pairs.own import OwnSources
 from sc_core.pairs.repairs import Repairs
 from sc_core.pairs.retries import Retries
+from sc_core.pairs.verdicts import Verdicts
 from sc_core.settings.sections import Settings
 
 
@@ -27,13 +29,6 @@ class Lineage(Source):
     has_unread_tries = True
 
 
-class Verdicts(Source):
-    """Pairs on people's word, whatever the value says."""
-
-    name = "verdicts"
-    query = "verdicts"
-
-
 class PassingDrafts(Source):
     """Each passing draft with itself, which teaches the corrector to leave a good text alone."""
 
@@ -46,7 +41,9 @@ def choose_sources(settings: Settings) -> list[Source]:
     """The first can supply any number of pairs, and gets the draws that the others leave."""
     loop = settings.loop
     if loop.logs:
-        return [Corruptions(), Verdicts(), Retries(), Repairs(), PassingDrafts(loop.keep_share)]
+        own = [OwnSources()] if loop.sources else []
+        passing = PassingDrafts(loop.keep_share)
+        return [Corruptions(), Verdicts(), Retries(), *own, Repairs(), passing]
     if loop.pairing == "lineage":
         return [Lineage(), Verdicts()]
     return [Siblings(), Verdicts()]

@@ -67,6 +67,8 @@ class Fingerprint:
             return self.known[key] if gone else self._file(value, key)
         if key == "problem.depends_on":
             return [self._file(name, key) for name in value]
+        if key == "loop.sources":
+            return [code_digest(spec, settings.folder, key) for spec in value]
         if key == "problem.values":
             return [self._part(part) for part in settings.problem.values]
         if key.endswith((".kind", ".value", ".right")) and ":" in value:

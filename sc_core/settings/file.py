@@ -293,6 +293,9 @@ def _conflicts(settings: Settings) -> list[str]:
         "problem.test_share: only logs are split so. Name a file as problem.test.": (
             problem.test_share and not settings.loop.logs
         ),
+        "loop.sources: only training from a log reads this. Set loop.logs = true.": (
+            settings.loop.sources and not settings.loop.logs
+        ),
         "generator.finetune_steps: a run on logs tunes no generator. Set loop.logs = false.": (
             generator.finetune_steps and settings.loop.logs
         ),

@@ -372,6 +372,9 @@ class LoopSettings(Section):
     spoiled: Count = 30000
     """Training from a log keeps at most this many corrupted texts. Your checker is called on up to
     six times as many."""
+    sources: list[str] = []
+    """Your own sources of pairs for training from a log, each named as `file.py:function`. The
+    function takes a row and its draft, and returns corrupted or fixed versions of the draft."""
     repairs: Natural = 100
     """From the second iteration on a log, the corrector tries to repair this many failing drafts,
     and learns from its successes."""

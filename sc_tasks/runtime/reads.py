@@ -37,10 +37,10 @@ SAMPLE = (*GENERATOR, "loop.samples")
 
 # Score, and make pairs from logs
 SCORE_FIRST = (*VALUE, *_of("loop", "references", "examples", "near_pairs", "trims", "seed"))
-_GUARDS = _of("inference", "max_dropped", "max_added", "guards", "fluency_model")
-SCORE_TRIMS = (*SCORE_FIRST, *_GUARDS, "inference.max_surprise")
-SURVEY = (*VALUE, *_GUARDS, "corrector.kind", "corrector.model")
-MAKE_TEXTS = (*VALUE, *_GUARDS, "loop.spoiled", "loop.seed")
+_GUARDS = _of("inference", "max_dropped", "max_added", "guards", "fluency_model", "max_surprise")
+SCORE_TRIMS = (*SCORE_FIRST, *_GUARDS)
+SURVEY = (*VALUE, *_GUARDS, "corrector.kind", "corrector.model", "loop.sources")
+MAKE_TEXTS = (*VALUE, *_GUARDS, "loop.spoiled", "loop.seed", "loop.sources")
 
 # Explore, pair and learn
 EXPLORE = (
@@ -52,9 +52,8 @@ EXPLORE_REPAIRS = (*VALUE, *CORRECTOR, "loop.repairs", "inference.*")
 PAIR = (
     *VALUE,
     *_of("loop", "feedback", "logs", "steps", "batch_size", "alpha", "beta", "seed", "pairing"),
-    *_of("loop", "recent", "keep_share", "max_siblings", "improve_good"),
+    *_of("loop", "recent", "keep_share", "max_siblings", "improve_good", "sources"),
     *_GUARDS,
-    "inference.max_surprise",
 )
 LEARN = (*CORRECTOR, "loop.steps", "loop.batch_size")
 LEARN_FOLD = (*LEARN, *ROWS, "problem.group_by")

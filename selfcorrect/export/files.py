@@ -27,7 +27,7 @@ def copy_dependencies(settings: Settings, export: Path) -> Settings:
     home = _copy_files(settings, sections, export)
     _point_to_models(settings, sections, export, home)
     sections["problem"].update(train=None, validation=None, test=None)
-    sections["loop"].update(examples=None, verdicts=None)
+    sections["loop"].update(examples=None, verdicts=None, sources=[])
     del sections["compute"], sections["evaluation"]
     return build_settings(sections, home, [], "the export")
 

@@ -64,6 +64,23 @@ def _error_bars(systems: list[Figures], name: str) -> dict[str, Any]:
     }
 
 
+def saved_by_learned(points: list[Figures]) -> go.Figure:
+    """A point for each iteration."""
+    figure = _blank("retries learned from", "share of failing drafts")
+    figure.update_xaxes(rangemode="tozero").update_yaxes(rangemode="tozero", tickformat=".0%")
+    lines = {"saved": ("retries saved", "solid"), "repaired": ("with held-back repairs", "dot")}
+    for key, (name, dash) in lines.items():
+        figure.add_scatter(
+            x=[point["learned_from"] for point in points],
+            y=[point[key] for point in points],
+            text=[f"iteration {point['iteration']}" for point in points],
+            name=name,
+            mode="lines+markers",
+            line={"color": COLOURS["corrector"], "dash": dash},
+        )
+    return figure
+
+
 def loss_by_step(losses: list[list[float | None]]) -> go.Figure:
     steps = pl.Series([loss for iteration in losses for loss in iteration], dtype=pl.Float64)
     numbers, figure = list(range(1, len(steps) + 1)), _blank("step", "loss")

@@ -15,6 +15,8 @@ STEP_NAMES = {"exact": "exact repair", "rules": "rule", "correct": "corrector", 
 COUNTS = {"right": "right", "wrong": "wrong", "unlabelled": "no label", "failing": "still failing"}
 #: The terminal and the model card show no more kinds of fault than this.
 MOST_KINDS = 8
+#: In characters: the bar of a share of 100%.
+BAR_WIDTH = 20
 
 
 def delivery_tables(delivery: Metrics, most_kinds: int | None = None) -> list[Table]:
@@ -172,6 +174,21 @@ def print_delivery(delivery: Metrics, run: Path, with_examples: bool = True) -> 
     for title, header, rows in delivery_tables(delivery, MOST_KINDS):
         print_table(header, rows, title)
     print(printable("\n".join(delivery_notes(delivery, run))))
+
+
+def print_retries_saved(points: list[Metrics]) -> None:
+    header = ["iteration", "learned from", "failing drafts", "retries saved", "labelled wrong", ""]
+    rows = [
+        [
+            *(str(point[name]) for name in ("iteration", "learned_from", "failing")),
+            f"{point['saved']:.0%}",
+            str(point["wrong"]),
+            "#" * round(BAR_WIDTH * point["saved"]),
+        ]
+        for point in points
+    ]
+    title = "Retries saved by retries learned from, on validation and cross-fitted drafts"
+    print_table(header, rows, title)
 
 
 def _shortened(text: str, most: int = 600) -> str:

@@ -15,6 +15,7 @@ from sc_core.evaluation.cases import Cases
 from sc_storage.pool.database import fetch, open_pool
 from sc_storage.pool.manifest import Manifest
 from sc_storage.run.evidence import RunEvidence
+from sc_storage.run.retries_saved import retries_saved
 from sc_storage.run.serving import checkpoint_name
 from selfcorrect.report import charts, results
 from selfcorrect.report.delivery import delivery_notes, delivery_tables, example_lines
@@ -50,6 +51,8 @@ def render_report(run: Path) -> str:
         "Training loss": charts.loss_by_step(losses),
         "What the pool is made of": charts.pool_make_up(values),
     }
+    if evidence.uses_labels and (saved := retries_saved(evidence)):
+        plots["Retries saved, by retries learned from"] = charts.saved_by_learned(saved)
     verdicts = results.repair_notes(figures) + results.verdicts(figures)
     tables = list(results.tables(figures))
     if shipping := figures.get("shipping"):

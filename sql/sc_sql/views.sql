@@ -10,7 +10,7 @@ SELECT
     better.value - worse.value AS gain
 FROM hypotheses AS worse
 JOIN hypotheses AS better ON better.prompt_id = worse.prompt_id AND better.value > worse.value
-WHERE better.source NOT IN ('cut', 'spoiled');
+WHERE better.source NOT IN ('cut', 'spoiled', 'own_fault');
 
 -- The sampled pairs. A pair's origin is how its worse text was damaged, or else how its better
 -- text was found. A text that people approved is paired on their word alone.
@@ -18,7 +18,7 @@ CREATE VIEW pairs AS
 SELECT
     drawn_pairs.*,
     CASE
-        WHEN worse.source IN ('cut', 'spoiled') THEN worse.source
+        WHEN worse.source IN ('cut', 'spoiled', 'own_fault') THEN worse.source
         WHEN EXISTS (
             FROM verdicts WHERE iteration = drawn_pairs.iteration AND hypothesis_id = better_id
         ) THEN 'verdict'

@@ -120,6 +120,18 @@ def test_the_report_shows_repairs_and_declined_drafts(logged, tmp_path):
     assert page.count('data-kind="declined"') == repairs["declined"]["count"] > 0
 
 
+def test_the_retries_saved_are_shown_beside_the_retries_learned_from(logged, tmp_path):
+    (real,) = logged.sql(
+        "SELECT count(DISTINCT worse_id) AS n FROM pairs WHERE origin IN ('retry', 'fix')"
+    )
+    last = logged.figures["retries_saved"][-1]
+    assert last["learned_from"] == real["n"] > 0
+    # With no labels, every repair is held back.
+    assert last["saved"] == 0 < last["repaired"]
+    cli("report", logged.run, "--out", tmp_path / "report.html")
+    assert "Retries saved, by retries learned from" in (tmp_path / "report.html").read_text()
+
+
 def test_status_counts_the_stages_of_logs_and_asks_for_labels(logged):
     status = logged.before_evaluating
     assert {"survey", "make texts"} <= {row["stage"] for row in status["stages"]}

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 from support.gateway import create_app
@@ -203,3 +204,20 @@ def test_check_finds_pairs_for_a_banned_word_that_only_failing_drafts_have(tmp_p
     # Two failing validation drafts, at four temperatures.
     assert "API requests to train: up to about 8," in said
     assert not server.requests
+
+
+def test_own_sources_and_rewrites_reach_the_corrector(tmp_path, tiny, prefect):
+    rows = notices(20)
+    changes = {"loop.sources": ["own.py:drop"], "loop.verdicts": "verdicts.jsonl", "loop.steps": 8}
+    project = short_project(tmp_path, tiny, rows, changes | {"inference.min_right": 0})
+    (project.folder / "own.py").write_text("def drop(row, text):\n    return text[:9]\n")
+    rewrites = [
+        {"id": row["id"], "verdict": "replace", "text": row["wanted"].replace("Dear", "Hello")}
+        for row in rows[::5]
+    ]
+    write_rows(project.folder / "verdicts.jsonl", rewrites)
+    project.train()
+    assert {"own_fault", "verdict"} <= {row["origin"] for row in project.sql("FROM pairs")}
+    examples = pl.read_parquet(next(project.run.glob("work/pair-001*/examples.parquet")))
+    taught = examples.filter(source="verdicts")["better"]
+    assert {text.split()[0] for text in taught} == {"Dear", "Hello"}

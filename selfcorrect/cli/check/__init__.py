@@ -1,7 +1,7 @@
 """`check`: every row is read, and every part of a run is tried on a few of them.
 
 It raises what `train` would raise, by the same code. A line that starts with "Warning" is something
-that `train` accepts, but that would spoil its result.
+that `train` accepts, but that would harm its result.
 """
 
 from collections.abc import Iterator

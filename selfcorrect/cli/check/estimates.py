@@ -28,13 +28,14 @@ def estimates(
     measured: Measured,
 ) -> Iterator[str]:
     loop, evaluation = settings.loop, settings.evaluation
-    rounds, rivals = settings.inference.rounds * measured.short, 1 + evaluation.reask
+    rounds = settings.inference.rounds * measured.short
+    baselines = 1 + evaluation.reask
     later = (loop.iterations - 1) * (loop.explore != "none")
     pooled = sum(row.draft is None for row in training)
     fresh = later * pooled * (loop.explore == "fresh")
     held_out = evaluation.samples * len(validation)
-    rivalry = held_out * (1 + rivals * rounds * len(evaluation.temperatures))
-    generated = pooled * loop.samples + fresh * loop.explore_drafts + rivalry
+    tuning = held_out * (1 + baselines * rounds * len(evaluation.temperatures))
+    generated = pooled * loop.samples + fresh * loop.explore_drafts + tuning
     corrected: float = later * len(training) * loop.explore_drafts * loop.explore_samples
     corrected += loop.iterations * held_out * rounds
     parts = {
@@ -47,9 +48,9 @@ def estimates(
     }
     yield time_to_train(parts)
     if generator_kind(settings) == "server":
-        testing = evaluation.samples * len(test) * (1 + rivals * rounds)
+        testing = evaluation.samples * len(test) * (1 + baselines * rounds)
         yield (
-            f"API requests to train: about {pooled + fresh + rivalry:,.0f}, or {generated:,.0f} "
+            f"API requests to train: about {pooled + fresh + tuning:,.0f}, or {generated:,.0f} "
             f"if the server ignores `n`. To evaluate: about {testing:,.0f} more. "
             "Repeated texts add to both."
         )

@@ -12,7 +12,6 @@ from sc_core.evaluation.figures import require_values
 from sc_core.evaluation.warnings import gaming, too_few_to_learn, too_few_to_measure
 from sc_core.pairs.base import Draft, Logs, Made
 from sc_core.pairs.corruptions.source import (
-    CORRUPTED,
     Corruptions,
     corrupt,
     study_failures,
@@ -99,7 +98,7 @@ class PairMaker:
     def __init__(self, logs: Logs) -> None:
         self.logs = logs
         self.study = study_failures(logs)
-        self.fixers = [
+        self.other_sources = [
             (source, source.survey(logs))
             for source in text_makers(logs.problem.settings)
             if not isinstance(source, Corruptions)
@@ -116,14 +115,14 @@ class PairMaker:
         self.corrupting.add(tried, began)
 
         began = time.perf_counter()
-        for source, surveyed in self.fixers:
+        for source, surveyed in self.other_sources:
             new += source.texts(logs, surveyed, seed=0)
         self.repairing.add(len(logs.failing), began)
         self.made += new
         return [_example(made) for made in new]
 
     def describe(self) -> Iterator[str]:
-        corrupted = sum(made.source == CORRUPTED for made in self.made)
+        corrupted = sum(made.parent.score.beats(made.score) for made in self.made)
         repaired = len({made.parent for made in self.made if made.score.beats(made.parent.score)})
         yield (
             f"Pairs can be made. In a trial, {self.corrupting.tried} edits of passing drafts gave "

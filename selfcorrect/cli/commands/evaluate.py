@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> None:
     from sc_core.provenance.bundle import read_settings
     from sc_flows.private_server import prefect_api
     from sc_storage.run.locks import writer_lock
-    from selfcorrect.report.delivery import print_delivery
+    from selfcorrect.report.delivery import print_delivery, print_retries_saved
     from selfcorrect.report.results import print_evaluation
     from selfcorrect.report.shipping import print_shipping
 
@@ -47,6 +47,8 @@ def run(arguments: Namespace) -> None:
     else:
         print_evaluation(figures)
         print_shipping(figures)
+        if saved := figures.get("retries_saved"):
+            print_retries_saved(saved)
         if delivery := figures.get("delivery"):
             print()
             print_delivery(delivery, arguments.run)

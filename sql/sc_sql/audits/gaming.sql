@@ -1,12 +1,12 @@
 -- Signs of a gamed value: texts that grow, shrink or repeat themselves as their value rises.
--- Spoiled texts are bad on purpose, and are left out. A correction is compared with its own prompt's
+-- Corrupted texts are bad on purpose, and are left out. A correction is compared with its own prompt's
 -- drafts, as in logs only the failing ones are corrected.
 WITH
     measured AS (
         SELECT iteration, source, prompt_id, value, len(words) AS length,
             1 - len(list_distinct(words)) / greatest(len(words), 1) AS repetition
         FROM (SELECT *, regexp_extract_all(lower(text), '[\pL\pN]+') AS words FROM hypotheses)
-        WHERE source <> 'spoiled'
+        WHERE source NOT IN ('spoiled', 'own_fault')
     ),
     drafts AS (
         SELECT prompt_id, avg(length) AS draft_length, avg(repetition) AS draft_repetition

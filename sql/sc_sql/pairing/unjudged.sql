@@ -3,7 +3,11 @@
 CREATE OR REPLACE VIEW hypotheses AS
 SELECT * EXCLUDE (judged_id)
 FROM (
-    SELECT *, CASE WHEN source IN ('cut', 'spoiled') THEN parent_id ELSE hypothesis_id END AS judged_id
+    SELECT
+        *,
+        CASE
+            WHEN source IN ('cut', 'spoiled', 'own_fault') THEN parent_id ELSE hypothesis_id
+        END AS judged_id
     FROM pooled
 )
 WHERE CASE

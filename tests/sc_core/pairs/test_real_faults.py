@@ -6,11 +6,13 @@ import re
 
 import pytest
 
+from sc_core.base.errors import SelfcorrectError
 from sc_core.data.records import Row, Score
-from sc_core.pairs.base import Draft, Logs
+from sc_core.pairs.base import Draft, Logs, Pair
 from sc_core.pairs.corruptions.kinds import Corrupter
 from sc_core.pairs.corruptions.source import corrupt, study_failures
 from sc_core.pairs.sources import text_makers
+from sc_core.pairs.verdicts import Verdicts
 from sc_core.problems.base import Problem
 from sc_core.text.tokens import split
 
@@ -36,7 +38,7 @@ def needs(*words):
 
 @pytest.fixture
 def logs_of(make_settings):
-    def logs_of(check, failing, passing=PASSING):
+    def logs_of(check, failing, passing=PASSING, sources=()):
         """A failing row is a draft, or a draft and its retries."""
 
         class Checked(Problem):
@@ -45,6 +47,7 @@ def logs_of(make_settings):
 
         changes = {"loop.logs": True, "loop.spoiled": 60, "problem.target": 1}
         changes |= {"corrector.kind": "causal", "inference.fluency_model": ""}
+        changes["loop.sources"] = list(sources)
         problem = Checked(make_settings(changes))
         logged = [[each] if isinstance(each, str) else each for each in (*failing, *passing)]
         rows = [
@@ -189,3 +192,35 @@ def test_a_failing_draft_with_partial_credit_is_corrupted_only_by_a_new_first_fa
     made, _ = corrupt(logs, study_failures(logs), {}, 60, 0)
     assert {each.parent for each in made} == {logs.failing[0], *logs.passing}
     assert all(each.parent.score.beats(each.score) for each in made)
+
+
+@pytest.mark.parametrize(
+    ("word", "second"),
+    [("bill", "Your invoice is late now."), ("invoice", "Your invoice is late today!")],
+)
+def test_a_rewrite_is_taught_whole_and_as_its_fix_if_the_draft_failed(logs_of, word, second):
+    logs = logs_of(needs("invoice"), [f"Your {word} is late now."], ["An invoice."])
+    draft, rewrite = logs.drafts[0], "Your invoice is late today!"
+    pair = Pair(0, "improve", "p", "w", "b", 0, 0, False, draft.text, rewrite, None)
+    taught = Verdicts().teach(logs.problem, [(draft.row, pair)] * 4)
+    assert [each.better for each in taught] == [rewrite, second] * 2
+
+
+OWN = """
+def swap(row, text):
+    return [text.replace("wet", "soaked"), text.replace("soaked", "wet"), text + " "]
+
+def broken(row, text):
+    return [len(text)]
+"""
+
+
+def test_a_users_own_function_makes_faults_and_fixes(logs_of, tmp_path):
+    (file := tmp_path / "own.py").write_text(OWN)
+    check, failing = bans("soaked"), ["It is soaked."]
+    logs = logs_of(check, failing, ["We are wet.", "We are dry."], [f"{file}:swap"])
+    made = made_from(logs)
+    assert (made["own_fault"], made["own_fix"]) == (["We are soaked."], ["It is wet."])
+    assert logs.dropped["dropped_own_texts_neither_fault_nor_fix"] == 3
+    with pytest.raises(SelfcorrectError, match=r"loop.sources: .*broken, on row 1, returned"):
+        made_from(logs_of(check, failing, sources=[f"{file}:broken"]))
