@@ -13,7 +13,7 @@ from sc_core.data.spans import find_news, spans_digest
 from sc_core.generators import is_local
 from sc_core.models.loading.hub import find_model, model_digest
 from sc_core.provenance.changes import SOURCES, matches, recorded
-from sc_core.settings.file import FILE_KEYS
+from sc_core.settings.keys import FILE_KEYS
 from sc_core.settings.sections import EDIT_DEFAULTS, Settings, ValuePart
 
 #: The option by which each ready-made value names a file.

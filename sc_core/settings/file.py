@@ -1,4 +1,4 @@
-"""Reading a settings file, applying `--set`, and saying all that is wrong at once."""
+"""Reading a settings file, and changing settings as `--set` does."""
 
 import json
 import tomllib
@@ -8,50 +8,17 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from sc_core.base.errors import SelfcorrectError, suggest
-from sc_core.base.remote import is_url
+from sc_core.base.errors import SelfcorrectError
 from sc_core.data.text import read_text
-from sc_core.settings.options import OPTIONS
+from sc_core.settings.faults import conflicts, explain, nearest_key
+from sc_core.settings.keys import KEYS, PATH_KEYS
 from sc_core.settings.removed import REMOVED, drop_removed, removed_keys, why_removed
-from sc_core.settings.sections import EDIT_DEFAULTS, JUDGE, CriticSettings, Settings
+from sc_core.settings.sections import Settings
 
-SECTIONS: dict[str, Any] = {
-    name: field.annotation for name, field in Settings.model_fields.items() if name != "folder"
-}
-KEYS = [f"{name}.{key}" for name, section in SECTIONS.items() for key in section.model_fields]
-FILE_KEYS = (
-    "problem.train",
-    "problem.validation",
-    "problem.test",
-    "generator.recorded",
-    "loop.examples",
-)
-MODEL_KEYS = ("generator.model", "corrector.model", "problem.classifier", "evaluation.classifier")
-EDIT_KEYS = tuple(
-    f"inference.{key}" for key in ("keep_bias", "edit_threshold", "passes", "placeholder_penalty")
-)
-REWRITING_KEYS = ("corrector.lora_rank", "corrector.copy_weight", "corrector.max_lossy_share")
-GUARD_KEYS = tuple(
-    f"inference.{key}"
-    for key in (
-        *("checks", "guards", "max_dropped", "max_added"),
-        *("fluency_model", "max_surprise", "min_confidence"),
-    )
-)
-#: A change of these takes with it the defaults that depend on them, even on a trained run.
+#: The defaults of other keys depend on these, and follow a change of them on a trained run.
 KIND_KEYS = ("corrector.kind", "loop.logs", "problem.value", "problem.values")
-#: The keys on which the defaults of others depend.
+#: In a fork they follow these, as a fork splits its rows anew.
 DECIDING_KEYS = (*KIND_KEYS, "problem.test")
-#: The keys that one kind of problem alone reads.
-PROBLEM_KEYS = {
-    "lexical": (),
-    "math": ("problem.program_seconds", "problem.program_megabytes", "problem.critic"),
-    "toxicity": (
-        *("problem.classifier", "problem.label", "problem.attributes"),
-        *("evaluation.classifier", "evaluation.label"),
-    ),
-    "rewrite": ("problem.metric",),
-}
 
 
 def is_settings_file(path: Path) -> bool:
@@ -102,20 +69,29 @@ def fork_settings(settings: Settings, overrides: Sequence[str]) -> Settings:
 
 
 def _overridden(settings: Settings, overrides: Sequence[str], followed: Sequence[str]) -> Settings:
-    """Stored settings have every default written out, so one is known by its value."""
-    sections, folder = settings.sections(), Path(settings.folder)
+    """If one of the `followed` keys changes, so do the defaults that depend on it."""
+    sections = settings.sections()
+    folder = Path(settings.folder)
     for override in overrides:
         _apply(sections, override, folder)
-    flat = settings.flat()
-    before = {key: flat[key] for key in DECIDING_KEYS}
-    after = before | {key: sections[key.split(".")[0]][key.split(".")[1]] for key in followed}
+
+    stored = settings.flat()
+    before = {key: stored[key] for key in DECIDING_KEYS}
+    after = dict(before)
+    for key in followed:
+        section, name = key.split(".")
+        after[key] = sections[section][name]
+
     if after != before:
-        old, new = _defaults_under(before), _defaults_under(after)
+        old_defaults = _defaults_under(before)
         given = {override.partition("=")[0].strip() for override in overrides}
-        for key in new.keys() - given - set(DECIDING_KEYS):
-            if flat[key] == old.get(key) != new[key]:
+        for key, new_default in _defaults_under(after).items():
+            # Stored settings have every default written out, so one is known only by its value.
+            was_default = stored[key] == old_defaults.get(key)
+            is_chosen = key in given or key in DECIDING_KEYS
+            if was_default and not is_chosen and new_default != stored[key]:
                 section, name = key.split(".")
-                sections[section][name] = new[key]
+                sections[section][name] = new_default
     return build_settings(sections, folder, [], "--set")
 
 
@@ -127,6 +103,27 @@ def _defaults_under(deciding: dict[str, Any]) -> dict[str, Any]:
         return Settings.model_validate(sections).flat()
     except ValidationError:
         return {}  # Building the whole settings will say what is wrong.
+
+
+def settings_over_a_run(config: Path, trained: Settings, overrides: Sequence[str]) -> Settings:
+    """The file says what passes and what is tried. The run says what its corrector is."""
+    load_settings(config, overrides)  # It words the file's own faults.
+    given = read_sections(config)
+    sections = trained.sections()
+    # A run that learned from logs may name no upstream, or an old one.
+    sections |= {name: given[name] for name in ("problem", "generator", "cost") if name in given}
+    sections["inference"] |= {"policy": None, "min_right": None} | given.get("inference", {})
+    sections["compute"] |= given.get("compute", {})
+    sections["evaluation"] = {}
+
+    # The file may be in another folder than the one that the run's paths start from.
+    corrector = sections["corrector"]
+    if corrector["model"] and trained.place(corrector["model"]).exists():
+        corrector["model"] = str(trained.place(corrector["model"]))
+    file, _, name = corrector["kind"].rpartition(":")
+    if file.endswith(".py"):
+        corrector["kind"] = f"{trained.place(file)}:{name}"
+    return build_settings(sections, config.resolve().parent, overrides, str(config))
 
 
 def asking_another_model(settings: Settings, keys: dict[str, Any], origin: str) -> Settings:
@@ -152,11 +149,10 @@ def build_settings(
     try:
         settings = Settings.model_validate({**sections, "folder": str(folder)})
     except ValidationError as error:
-        faults = [_explain(fault) for fault in error.errors()]
-    else:
-        if not (faults := _conflicts(settings) + _edit_faults(settings)):
-            return settings
-    raise _bad_settings(origin, faults)
+        raise _bad_settings(origin, [explain(fault) for fault in error.errors()]) from None
+    if faults := list(conflicts(settings)):
+        raise _bad_settings(origin, faults)
+    return settings
 
 
 def _bad_settings(origin: str, faults: list[str]) -> SelfcorrectError:
@@ -170,12 +166,12 @@ def _apply(sections: dict[str, Any], override: str, folder: Path) -> None:
     if key in REMOVED:
         raise SelfcorrectError(f"--set {why_removed(key)}")
     if ".".join(key.split(".")[:2]) not in KEYS:
-        raise SelfcorrectError(f"--set: unknown key {key!r}. {_nearest(key)}")
+        raise SelfcorrectError(f"--set: unknown key {key!r}. {nearest_key(key)}")
     value = _parse_value(text)
     # A path typed on the command line may be meant from the working folder.
-    names_path = key in (*FILE_KEYS, *MODEL_KEYS, "loop.verdicts", "compute.cache")
-    if names_path and isinstance(value, str) and value and not (folder / value).exists():
-        value = str(Path(value).resolve()) if Path(value).exists() else value
+    is_path = key in PATH_KEYS and isinstance(value, str)
+    if is_path and Path(value).exists() and not (folder / value).exists():
+        value = str(Path(value).resolve())
     *parents, last = key.split(".")
     for parent in parents:
         if sections.get(parent) is None:
@@ -195,151 +191,3 @@ def _parse_value(text: str) -> Any:
             return tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
             return text
-
-
-def _nearest(key: str) -> str:
-    if key.startswith("problem.critic."):
-        return suggest(key.split(".")[-1], CriticSettings.model_fields)
-    elsewhere = [known for known in KEYS if known.split(".")[1] == key.split(".")[-1]]
-    section = key.split(".")[0]
-    if elsewhere or section not in SECTIONS:
-        return suggest(key, elsewhere or (KEYS if "." in key else SECTIONS))
-    return suggest(key, [known for known in KEYS if known.startswith(f"{section}.")])
-
-
-def _explain(fault: Any) -> str:
-    key = ".".join(map(str, fault["loc"]))
-    if fault["type"] == "extra_forbidden":
-        return f"{key}: unknown key. {_nearest(key)}"
-    if fault["type"] == "missing":
-        example = ' Start with [problem] and kind = "lexical" or "custom".'
-        return f"{key}: missing.{example if key in ('problem', 'problem.kind') else ''}"
-    message = fault["msg"].removeprefix("Value error, ")
-    # These may hold a secret that was put in the wrong place.
-    if key.endswith("_env"):
-        return f"{key}: must be the name of an environment variable, not its content."
-    if key.endswith("_url") or is_url(str(fault["input"])):
-        return f"{key}: {message}."
-    return f"{key}: {message}, not {fault['input']!r}."
-
-
-def _edit_faults(settings: Settings) -> list[str]:
-    section = settings.corrector
-    unread = [] if ":" in section.kind or section.kind in EDIT_DEFAULTS else EDIT_KEYS
-    faults = [
-        f"{key}: only an edit model reads this. Remove it."
-        for key in unread
-        if settings.is_changed(key)
-    ]
-    if section.kind not in OPTIONS:
-        return faults
-    faults += [
-        f"{key}: only a seq2seq or causal corrector reads this. Remove it."
-        for key in REWRITING_KEYS
-        if settings.is_changed(key)
-    ]
-    if section.kind == "patch" and settings.is_changed("inference.candidates"):
-        faults.append("inference.candidates: patch ranks its own. Set inference.checks instead.")
-    if section.model and EDIT_DEFAULTS.get(section.kind, {}).get("model") == "":
-        faults.append(f"corrector.model: {section.kind} is trained from nothing. Remove this key.")
-    try:
-        OPTIONS[section.kind].model_validate(section.options)
-    except ValidationError as error:
-        for fault in error.errors():
-            key, unknown = ".".join(map(str, fault["loc"])), fault["type"] == "extra_forbidden"
-            said = (
-                f"unknown key. {suggest(key, OPTIONS[section.kind].model_fields)}"
-                if unknown
-                else f"{fault['msg']}."
-            )
-            faults.append(f"corrector.options.{key}".rstrip(".") + f": {said}")
-    return faults
-
-
-def _conflicts(settings: Settings) -> list[str]:
-    problem, generator = settings.problem, settings.generator
-    own_class = [problem.kind] if ":" in problem.kind else []
-    remote = bool(generator.base_url or generator.recorded)
-    retries = set(settings.inference.policy or ()) - {"correct"}
-    is_callable = (generator.kind or generator.model) and not generator.recorded
-    is_hosted, cost = remote or not (generator.model or generator.kind), settings.cost
-    token_prices = sum(price is not None for price in (cost.input_price, cost.output_price))
-    right = settings.evaluation.right
-    rules = {
-        "inference.policy: retries need a generator that can be called. Set generator.model, or "
-        'leave only "correct".': retries and not is_callable,
-        "inference.policy: retries need the value to choose. Set inference.use_value = true.": (
-            retries and not settings.inference.use_value
-        ),
-        "problem.value: set either it or [[problem.values]], not both.": (
-            problem.value and problem.values
-        ),
-        f'problem.value: the {problem.kind} problem has its own value. Set kind = "custom".': (
-            problem.kind in PROBLEM_KEYS and (problem.value or problem.values)
-        ),
-        **{
-            f'{key}: only kind = "{kind}" reads this. Remove it.': (
-                problem.kind not in (kind, *own_class) and settings.is_changed(key)
-            )
-            for kind, keys in PROBLEM_KEYS.items()
-            for key in keys
-        },
-        'loop.recent: the latest texts hold no drafts unless loop.explore = "fresh". Set that.': (
-            settings.loop.recent and settings.loop.explore != "fresh"
-        ),
-        "compute.cache: this must be a folder on a disk. For S3, set compute.mirror.": (
-            is_url(settings.compute.cache or "")
-        ),
-        "problem.test_share: only logs are split so. Name a file as problem.test.": (
-            problem.test_share and not settings.loop.logs
-        ),
-        "loop.sources: only training from a log reads this. Set loop.logs = true.": (
-            settings.loop.sources and not settings.loop.logs
-        ),
-        "generator.finetune_steps: a run on logs tunes no generator. Set loop.logs = false.": (
-            generator.finetune_steps and settings.loop.logs
-        ),
-        "evaluation.right: name a function, as file.py:name, other than problem.value.": (
-            right not in (None, "", JUDGE) and (":" not in str(right) or right == problem.value)
-        ),
-        'evaluation.judge: right = "judge" needs this table, with a model, and it needs that.': (
-            (right == JUDGE) != bool(settings.evaluation.judge)
-        ),
-        "evaluation.longer_generator: this needs generator.finetune_steps.": (
-            settings.evaluation.longer_generator and not generator.finetune_steps
-        ),
-        "evaluation.classifier: the second scorer must differ from problem.classifier.": (
-            settings.evaluation.classifier == problem.classifier
-        ),
-        "generator.model: name the model that the server at base_url should use.": (
-            generator.base_url and not generator.model
-        ),
-        "corrector.model: name the instruction model that `prompted` should ask.": (
-            settings.corrector.kind == "prompted" and not settings.corrector.model
-        ),
-        'corrector.base_url: only kind = "prompted" calls a server. Set that, or remove this.': (
-            settings.corrector.base_url and settings.corrector.kind != "prompted"
-        ),
-        "cost.machine_price: prices need this one too, or correcting would seem free.": (
-            cost.machine_price is None and (token_prices or cost.max_money is not None)
-        ),
-        "cost.input_price, cost.output_price: set both, or retrying would seem too cheap.": (
-            token_prices == 1 or (cost.machine_price is not None and not token_prices and is_hosted)
-        ),
-        "generator.recorded: set either it or base_url, not both.": (
-            generator.base_url and generator.recorded
-        ),
-        "generator.finetune_steps: only a local generator.model can be fine-tuned.": (
-            generator.finetune_steps and not generator.model
-        ),
-        'generator.decode: only a local model has beams. Use "greedy" or "sample".': (
-            remote and generator.decode == "beam"
-        ),
-        'evaluation.samples: several drafts per prompt need generator.decode = "sample".': (
-            settings.evaluation.samples > 1 and generator.decode != "sample"
-        ),
-        "evaluation.reask: recorded outputs cannot be asked again. Set it to false.": (
-            settings.evaluation.reask and generator.recorded
-        ),
-    }
-    return [message for message, broken in rules.items() if broken]

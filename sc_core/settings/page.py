@@ -7,7 +7,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Literal, get_args, get_origin
 
-from sc_core.settings.file import SECTIONS
+from sc_core.settings.keys import SECTIONS
 from sc_core.settings.options import OPTIONS
 from sc_core.settings.sections import CriticSettings, JudgeSettings, Section
 
@@ -38,7 +38,7 @@ clears one. In Python, pass `overrides={"problem.train": "other.jsonl"}`.
 
 The *checker* is the function that checks an answer, and the *value* is the number that it gives.
 The *generator* is your model, a *draft* is its first answer, and the *corrector* is the small model
-that learns to repair drafts.
+that learns to repair drafts. The [glossary](reference/glossary.md) has the other terms.
 
 ## Common settings
 

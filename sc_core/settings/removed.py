@@ -22,6 +22,9 @@ class Removal:
 
 #: By `section.key`.
 REMOVED: dict[str, Removal] = {
+    "inference.stop_at_target": Removal(
+        True, "Correcting stops once a text passes. To go on for longer, raise problem.target."
+    ),
     "loop.preference": Removal(0.0, "It gained nothing over imitating the better text."),
 }
 
@@ -29,11 +32,6 @@ REMOVED: dict[str, Removal] = {
 def why_removed(key: str) -> str:
     """What to tell a user who has set it."""
     return f"{key}: this setting was removed, so delete it. {REMOVED[key].advice}"
-
-
-def without_removed(flat: dict[str, Any]) -> dict[str, Any]:
-    """For a stored table whose keys are `section.key`."""
-    return {key: value for key, value in flat.items() if key not in REMOVED}
 
 
 def drop_removed(sections: dict[str, Any]) -> None:

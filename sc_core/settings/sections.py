@@ -1,4 +1,4 @@
-"""Every setting, with its default and meaning. `init` and the reference page are made from this."""
+"""Every setting, with its default and meaning. `page.py` makes docs/settings.md from this."""
 
 import re
 from pathlib import Path
@@ -454,8 +454,6 @@ class InferenceSettings(Section):
     that was trained on sampled drafts it is 0, which delivers every repair."""
     rounds: Count = 3
     """The corrector works on a text for at most this many rounds. The default for `patch` is 8."""
-    stop_at_target: bool = True
-    """Stop correcting once a text passes. If this is false, every round is run."""
     use_value: bool = True
     """Use the checker while correcting, to give feedback, to choose among texts and to know when to
     stop. If this is false, the corrector works alone."""
@@ -615,6 +613,29 @@ class ComputeSettings(Section):
     environment variables."""
 
 
+#: A log comes as one file, so its test rows are split off unless the user names others.
+LOG_TEST_SHARE = 0.1
+
+
+def _trains_from_a_log(given: dict[str, dict[str, Any]]) -> bool:
+    """The default of `loop.logs`."""
+    problem = given.get("problem", {})
+    problem_kind = problem.get("kind", "custom")
+    if (
+        given.get("corrector", {}).get("kind") in ("patch", "prompted")
+        and problem_kind != "rewrite"
+    ):
+        return True
+    generator = given.get("generator", {})
+    loop = given.get("loop", {})
+    has_other_pairs = (
+        any(generator.get(key) for key in ("kind", "model", "base_url", "recorded"))
+        or any(loop.get(key) for key in ("references", "examples", "near_pairs", "trims"))
+        or problem_kind not in ("custom", "lexical", "math", "toxicity")
+    )
+    return bool(problem.get("train")) and not has_other_pairs
+
+
 def _target_of_own_checker(given: dict[str, Any]) -> float | None:
     """A user's function is taken to give 1 at best. Ready-made checkers know their own range."""
     try:
@@ -639,35 +660,25 @@ class Settings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _defaults_for_logs(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or not all(
-            isinstance(keys, dict) for name, keys in given.items() if name != "folder"
-        ):
+    def _dependent_defaults(cls, given: Any) -> Any:
+        """Fills in the defaults that come with training from a log, and with a corrector's kind."""
+        if not isinstance(given, dict):
             return given
+        if not all(isinstance(keys, dict) for name, keys in given.items() if name != "folder"):
+            return given  # Checking the fields will say what is wrong.
         filled = dict(given)
 
-        def default(name: str, **keys: Any) -> None:
-            held = filled.get(name, {})
-            filled[name] = held | {
-                key: value for key, value in keys.items() if held.get(key) is None
-            }
+        def default(name: str, **defaults: Any) -> None:
+            section = filled.get(name, {})
+            unset = {key: value for key, value in defaults.items() if section.get(key) is None}
+            filled[name] = section | unset
 
-        problem, loop = given.get("problem", {}), given.get("loop", {})
-        generator, corrector = given.get("generator", {}), given.get("corrector", {})
-        has_other_pairs = (
-            any(generator.get(key) for key in ("kind", "model", "base_url", "recorded"))
-            or any(loop.get(key) for key in ("references", "examples", "near_pairs", "trims"))
-            or problem.get("kind", "custom") not in ("custom", "lexical", "math", "toxicity")
-        )
-        is_for_logs = (
-            corrector.get("kind") in ("patch", "prompted") and problem.get("kind") != "rewrite"
-        )
-        default("loop", logs=is_for_logs or (bool(problem.get("train")) and not has_other_pairs))
+        default("loop", logs=_trains_from_a_log(given))
         if filled["loop"]["logs"] is True:
             default("corrector", kind="patch")
             default("inference", guards=True)
-            if problem:
-                default("problem", test_share=0.0 if problem.get("test") else 0.1)
+            if problem := given.get("problem"):
+                default("problem", test_share=0.0 if problem.get("test") else LOG_TEST_SHARE)
                 default("problem", target=_target_of_own_checker(problem))
         kind = str(filled.get("corrector", {}).get("kind"))
         for name, keys in DEFAULTS_BY_KIND.get(kind, {}).items():

@@ -3,7 +3,7 @@
 Their content is in the stage's cache keys, so a fork redoes the stages that list what it changed.
 """
 
-from sc_core.settings.file import EDIT_KEYS, PROBLEM_KEYS
+from sc_core.settings.keys import EDIT_KEYS, PROBLEM_KEYS
 
 
 def _of(section: str, *keys: str) -> tuple[str, ...]:
@@ -60,7 +60,7 @@ LEARN_FOLD = (*LEARN, *ROWS, "problem.group_by")
 
 # Evaluate
 DRAFT = (*GENERATOR, "evaluation.samples")
-BASELINE = (*VALUE, *GENERATOR, *_of("inference", "rounds", "stop_at_target", "use_value"))
+BASELINE = (*VALUE, *GENERATOR, *_of("inference", "rounds", "use_value"))
 #: Those of `inference` that set the calls a round are given to a baseline as a number.
 BASELINE_TRIALS = (*BASELINE, "inference.*")
 CORRECT = (*VALUE, *CORRECTOR, "inference.*")

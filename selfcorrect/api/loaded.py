@@ -37,9 +37,14 @@ from sc_core.repair.policy import (
     value_steers,
 )
 from sc_core.repair.trust import Trust
-from sc_core.settings.file import as_overrides, is_settings_file, load_settings, override_settings
+from sc_core.settings.file import (
+    as_overrides,
+    is_settings_file,
+    load_settings,
+    override_settings,
+    settings_over_a_run,
+)
 from sc_core.settings.sections import Settings
-from sc_core.settings.serving import settings_over_a_run
 from selfcorrect.api.locating import locate
 from selfcorrect.api.results import NO_DRAFT, NO_RETRY, Correction, failing_if_cut_off
 from selfcorrect.api.retrying import ForgivingTools, failed_retry

@@ -7,7 +7,7 @@ import pytest
 from support.project import contents
 
 from sc_core.provenance.changes import OPERATIONAL, matches
-from sc_core.settings.file import KEYS
+from sc_core.settings.keys import KEYS
 
 
 @pytest.fixture

@@ -14,7 +14,8 @@ from sc_core.problems.math.answers import read_answer
 from sc_core.problems.math.deriving import from_equation, from_notes
 from sc_core.problems.math.numbers import numbers_in
 from sc_core.problems.math.sandbox import without_fences
-from sc_core.settings.file import KEYS, build_settings
+from sc_core.settings.file import build_settings
+from sc_core.settings.keys import KEYS
 
 PIECES = [
     *"0129.,/-+*=()[]{}<>\"';|\t\n \0X$é½٣",

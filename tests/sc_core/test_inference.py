@@ -70,12 +70,9 @@ def test_the_best_text_is_returned_and_rounds_go_on_from_it(play):
     assert play("cat", "ok", "no", "dog").answer == "cat"
 
 
-def test_rounds_stop_at_the_target_unless_they_are_fixed(play):
+def test_rounds_stop_at_the_target(play):
     assert play("cat dog sun", "ok").calls == 0
     assert play("cat", "cat dog sun", "ok").texts == ["cat dog sun"]
-    fixed = play("cat", "cat dog sun", "ok", "no", stop_at_target=False)
-    assert (len(fixed.texts), fixed.answer) == (3, "cat dog sun")
-    assert [mode for *_, mode in fixed.asked] == ["branch", "greedy", "greedy"]
 
 
 @pytest.mark.parametrize("step", ["correct", "resampling"])

@@ -8,8 +8,9 @@ from sc_core.base.errors import SelfcorrectError
 from sc_core.base.stored import SETTINGS, write_json
 from sc_core.provenance.bundle import read_settings, settings_to_json
 from sc_core.settings import removed
-from sc_core.settings.file import KEYS, load_settings
-from sc_core.settings.removed import REMOVED, Removal, without_removed
+from sc_core.settings.file import load_settings
+from sc_core.settings.keys import KEYS
+from sc_core.settings.removed import REMOVED, Removal
 
 
 @pytest.fixture
@@ -40,10 +41,6 @@ def test_stored_settings_open_and_warn_once_if_it_was_changed(
     write_json(tmp_path / SETTINGS, stored)
     assert read_settings(tmp_path) == read_settings(tmp_path) == settings
     assert caplog.text.count("loop.gone was removed") == warnings
-
-
-def test_a_flat_table_loses_only_those_keys(gone):
-    assert without_removed({"loop.gone": 4, "loop.steps": 7}) == {"loop.steps": 7}
 
 
 def test_no_removed_name_is_used_again():

@@ -5,7 +5,8 @@ from support.project import ROOT
 
 from sc_core.base.errors import SelfcorrectError
 from sc_core.provenance.fingerprint import Fingerprint
-from sc_core.settings.file import KEYS, load_settings
+from sc_core.settings.file import load_settings
+from sc_core.settings.keys import KEYS
 from sc_core.settings.page import COMMON, settings_page
 
 

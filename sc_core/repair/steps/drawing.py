@@ -22,8 +22,7 @@ class Drawing(Step):
         return self.limits.rounds
 
     def wants(self, trajectory: Trajectory) -> bool:
-        target = self.tools.target if self.limits.stop_at_target else None
-        return not trajectory.answer.score.reaches(target)
+        return not trajectory.answer.score.reaches(self.tools.target)
 
     @abstractmethod
     def draw(self, waiting: list[Trajectory], redraw: int) -> list[list[Completion]]:
