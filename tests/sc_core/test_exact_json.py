@@ -2,9 +2,9 @@ import importlib
 import json
 import time
 from itertools import islice
-from pathlib import Path
 
 import pytest
+from support.project import ROOT
 
 from sc_core.exact.objects import repair_json
 from sc_core.values.schema_checks import compile_schema, score_json
@@ -189,7 +189,7 @@ def test_a_flat_list_is_not_cut_into_rows():
 
 @pytest.fixture
 def slips(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     return importlib.import_module("json_slips")
 
 

@@ -1,11 +1,11 @@
 """A repair has only its own row's facts, and leaves the draft's values alone."""
 
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.project import ROOT
 
 from sc_core.repair.facts import alters_values, foreign_facts, foreign_identifiers
 from sc_core.repair.guards import objection
@@ -152,9 +152,7 @@ def test_amounts_dates_and_names_can_be_worked_out(text):
 
 
 def test_every_right_answer_of_the_tutorial_is_allowed():
-    catalogue = json.loads(
-        (Path(__file__).parents[2] / "examples/orders/catalogue.json").read_text()
-    )
+    catalogue = json.loads((ROOT / "examples/orders/catalogue.json").read_text())
     for count, (item, city) in enumerate(zip(*catalogue.values(), strict=True), 2):
         own = [f"Our {city} shop needs {count} {item}.", '{"item": "cups"', "take count, city"]
         assert foreign_facts(json.dumps({"item": item, "count": count, "city": city}), own) == []

@@ -1,11 +1,10 @@
 import importlib
 import json
 import sys
-from pathlib import Path
 
 import polars as pl
 import pytest
-from support.project import write_rows
+from support.project import ROOT, write_rows
 from support.recipes import commands
 
 from sc_core.base.errors import SelfcorrectError
@@ -17,7 +16,7 @@ DRAFT, RIGHT, WRONG = "SELECT nme FROM pet", "SELECT name FROM pet", "SELECT age
 
 @pytest.fixture
 def script(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks/logs")
+    monkeypatch.syspath_prepend(ROOT / "benchmarks/logs")
     yield importlib.import_module
     for name in SCRIPTS:
         sys.modules.pop(name, None)

@@ -3,16 +3,16 @@
 import json
 import runpy
 from concurrent.futures import ThreadPoolExecutor, wait
-from pathlib import Path
 
 import pytest
+from support.project import ROOT
 
 from sc_core.base.errors import SelfcorrectError
 from sc_core.data.records import Row
 from sc_core.problems import build_problem
 from sc_core.text import units
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 SCHEMA = "CREATE TABLE dog (id INT, name TEXT); CREATE TABLE cat (id INT);"
 
 
