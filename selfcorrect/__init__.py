@@ -1,4 +1,4 @@
-"""Train a small corrector that repairs a frozen language model's drafts.
+"""Check a language model's answers, and repair the ones that fail.
 
 This is the only package that users import. Its names load on first use, so importing is quick.
 """

@@ -1,9 +1,9 @@
 """From a corrector's name, which may be an address, to a folder on this machine."""
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from sc_core.base.copies import refresh_whole_copy
 from sc_core.base.errors import SelfcorrectError
@@ -12,13 +12,13 @@ from sc_core.base.remote import connected, info_of, is_url
 from sc_core.base.stored import SETTINGS
 from sc_core.base.user_cache import user_cache
 from sc_core.provenance.bundle import CORRECTOR, read_settings
+from sc_core.settings.file import as_overrides
 from sc_core.settings.sections import Settings
 from selfcorrect.api.hub import PREFIX, Repository
 
-CODE_KEYS = (
-    *("problem.kind", "problem.value", "generator.kind", "corrector.kind"),
-    "corrector.options.part_of_speech",
-)
+TAGGER_KEY = "corrector.options.part_of_speech"
+#: The settings that may name code, as `file.py:name` or `module:name`. So may `problem.values`.
+CODE_KEYS = ("problem.kind", "problem.value", "generator.kind", "corrector.kind", TAGGER_KEY)
 #: Whatever Python can import.
 CODE_FILES = ["*.[pP][yY]", "*.[pP][yY][cCdDwW]", "*.so"]
 OR_TRUST = "Or, if you trust it, pass --trust-remote-code (in Python, trust_remote_code=True)."
@@ -79,15 +79,19 @@ def _no_corrector(url: str) -> SelfcorrectError:
 
 
 def _with_own_code(folder: Path, overrides: Sequence[str]) -> list[str]:
-    """The caller's value replaces the export's, and their files are in the working folder."""
-    is_own_value = _is_given("problem.value", overrides) or _is_given("problem.values", overrides)
-    overrides = [*["problem.value=", "problem.values=[]"] * is_own_value, *overrides]
+    """The caller's checker replaces the export's, and their files are in the working folder."""
+    overrides = list(overrides)
+    if _is_given("problem.value", overrides) or _is_given("problem.values", overrides):
+        # The export may name its checker by the other of the two keys.
+        overrides = ["problem.value=", "problem.values=[]", *overrides]
     settings = read_settings(folder, tuple(overrides))
-    located = {key: _here(spec) for key, spec in _code(settings) if key in CODE_KEYS}
-    parts = [part.model_dump() | {"use": _here(part.use)} for part in settings.problem.values]
-    changes = located | {"problem.values": parts}
-    given = (key for key in changes if _is_given(key, overrides))
-    return [*overrides, *(f"{key}={json.dumps(changes[key])}" for key in given)]
+
+    located: dict[str, Any] = {key: _here(spec) for key, spec in _code(settings)}
+    located["problem.values"] = [
+        part.model_dump() | {"use": _here(part.use)} for part in settings.problem.values
+    ]
+    own = {key: spec for key, spec in located.items() if _is_given(key, overrides)}
+    return overrides + as_overrides(own)
 
 
 def _here(spec: str) -> str:
@@ -96,10 +100,12 @@ def _here(spec: str) -> str:
 
 
 def _refuse_foreign(repository: Repository, folder: Path, overrides: Sequence[str]) -> None:
+    """An export that is not trusted may run only the caller's code, and call only their servers."""
     settings = read_settings(folder, tuple(overrides))
-    wishes = [(key, f"runs {spec!r}") for key, spec in _code(settings)]
-    wishes += [(key, f"sends your texts and a key to {url}") for key, url in _servers(settings)]
-    if foreign := [f"{wish} ({key})" for key, wish in wishes if not _is_given(key, overrides)]:
+    actions = [(key, f"runs {spec!r}") for key, spec in _code(settings)]
+    actions += [(key, f"sends your texts and a key to {url}") for key, url in _servers(settings)]
+    foreign = [f"{action} ({key})" for key, action in actions if not _is_given(key, overrides)]
+    if foreign:
         raise SelfcorrectError(
             f"{repository.url} {', and '.join(foreign)}. Set each of those keys to your own, as in "
             f"--set problem.value=checks.py:score. {OR_TRUST}"
@@ -114,9 +120,12 @@ def _refuse_other_home(repository: Repository, folder: Path) -> None:
 
 
 def _code(settings: Settings) -> Iterator[tuple[str, str]]:
-    named = settings.flat() | {CODE_KEYS[-1]: settings.corrector.options.get("part_of_speech")}
-    yield from ((key, str(named[key])) for key in CODE_KEYS if ":" in str(named[key]))
-    yield from (("problem.values", p.use) for p in settings.problem.values if ":" in p.use)
+    """Each key that names code, with that name."""
+    flat = settings.flat()
+    flat[TAGGER_KEY] = settings.corrector.options.get("part_of_speech")
+    named = [(key, str(flat[key])) for key in CODE_KEYS]
+    named += [("problem.values", part.use) for part in settings.problem.values]
+    return ((key, spec) for key, spec in named if ":" in spec)
 
 
 def _servers(settings: Settings) -> Iterator[tuple[str, str]]:
@@ -133,4 +142,5 @@ def _servers(settings: Settings) -> Iterator[tuple[str, str]]:
 
 def _is_given(key: str, overrides: Sequence[str]) -> bool:
     """Whether the key, or a table that holds it, is the caller's."""
-    return any(f"{key}.".startswith(f"{each.partition('=')[0].strip()}.") for each in overrides)
+    given = (override.partition("=")[0].strip() for override in overrides)
+    return any(key == each or key.startswith(f"{each}.") for each in given)

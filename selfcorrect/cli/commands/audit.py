@@ -6,12 +6,18 @@ each.
 
 import json
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
 
+from sc_core.base.errors import SelfcorrectError, suggest
 from sc_sql.queries import audits, query
 from selfcorrect.cli.commands import add_format, add_memory, add_run, advanced_options
+from selfcorrect.report.terminal import print_table
 
 FIRST_ROWS = 12
-TEXTS = {"prompt", "text", "before", "after"}
+#: The rest are only counted, a page at a time so that they never fill the memory.
+COUNTED_AT_ONCE = 10_000
+TEXT_COLUMNS = {"prompt", "text", "before", "after"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,51 +34,55 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from sc_core.base.errors import SelfcorrectError, suggest
     from sc_storage.pool.database import fetch, open_pool
-    from sc_storage.pool.manifest import Manifest
     from selfcorrect.cli.query_output import json_ready, print_result
-    from selfcorrect.report.terminal import print_table
 
-    known, name = audits(), arguments.name
+    known = audits()
+    name = arguments.name
     if name and name not in known:
         raise SelfcorrectError(f"There is no audit {name!r}. {suggest(name, known)}")
     if not name and arguments.format == "csv":
         raise SelfcorrectError(f"CSV holds one table, so name an audit: {', '.join(known)}.")
     parameters = {audit: {"id": arguments.id} if audit == "lineage" else {} for audit in known}
+
     with open_pool(arguments.run, arguments.memory) as database:
         if arguments.id and not fetch(database, "audits/lineage", id=arguments.id):
             raise SelfcorrectError(f"--id: no hypothesis has the hypothesis_id {arguments.id!r}.")
         if name:
-            print_result(
-                database.execute(query(f"audits/{name}"), parameters[name]), arguments.format
-            )
+            result = database.execute(query(f"audits/{name}"), parameters[name])
+            print_result(result, arguments.format)
         elif arguments.format == "json":
-            every = {
-                audit: fetch(database, f"audits/{audit}", **parameters[audit]) for audit in known
-            }
-            print(json.dumps(json_ready(every), indent=1))
+            rows = {each: fetch(database, f"audits/{each}", **parameters[each]) for each in known}
+            print(json.dumps(json_ready(rows), indent=1))
         else:
-            prompts = Manifest.read(arguments.run).units.get("prompts")
-            hide = prompts and prompts.stats.get("offensive")
+            hidden = TEXT_COLUMNS if _may_offend(arguments.run) else set()
             for audit, meaning in known.items():
                 result = database.execute(query(f"audits/{audit}"), parameters[audit])
-                header, rows = (
-                    [column[0] for column in result.description],
-                    result.fetchmany(FIRST_ROWS),
-                )
-                more = sum(map(len, iter(lambda: result.fetchmany(10_000), [])))  # noqa: B023
-                note = f" First {FIRST_ROWS} of {FIRST_ROWS + more} rows." if more else ""
-                if hide and TEXTS & set(header):
-                    rows = [
-                        tuple(
-                            "(hidden)" if n in TEXTS else c
-                            for n, c in zip(header, row, strict=True)
-                        )
-                        for row in rows
-                    ]
-                    note += f" Texts may offend: `audit DIR {audit}` shows them."
-                if rows:
-                    print_table(header, rows, f"{audit}: {meaning}{note}")
-                else:
-                    print(f"{audit}: {meaning} None.\n")
+                _print_first_rows(audit, meaning, result, hidden)
+
+
+def _may_offend(run: Path) -> bool:
+    from sc_storage.pool.manifest import Manifest
+
+    prompts = Manifest.read(run).units.get("prompts")
+    return bool(prompts and prompts.stats.get("offensive"))
+
+
+def _print_first_rows(audit: str, meaning: str, result: Any, hidden_columns: set[str]) -> None:
+    header = [column[0] for column in result.description]
+    rows = result.fetchmany(FIRST_ROWS)
+    if not rows:
+        print(f"{audit}: {meaning} None.\n")
+        return
+
+    title = f"{audit}: {meaning}"
+    total = len(rows)
+    while page := result.fetchmany(COUNTED_AT_ONCE):
+        total += len(page)
+    if total > len(rows):
+        title += f" First {FIRST_ROWS} of {total} rows."
+    hidden = [place for place, column in enumerate(header) if column in hidden_columns]
+    if hidden:
+        title += f" Texts may offend: `audit DIR {audit}` shows them."
+    shown = [["(hidden)" if n in hidden else cell for n, cell in enumerate(row)] for row in rows]
+    print_table(header, shown, title)
