@@ -15,7 +15,8 @@ from sc_tasks.runtime.task import ByContent, Input, Stats, Work, writes_files
 
 def sample_drafts(state: State) -> dict[int, Input]:
     """The unscored drafts of each shard that the pool lacks, by the shard's number."""
-    prompts, iteration = state.prompts.pooled, state.pool_iteration
+    prompts = state.prompts.pooled
+    iteration = state.pool_iteration
     shards = range(len(state.pool), len(prompts))
     calls = [
         call(sample_shard, f"initialize-{iteration:03d}-{shard:05d}", iteration, prompts[shard])

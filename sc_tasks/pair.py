@@ -23,7 +23,8 @@ from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_f
 
 def sample_pairs(state: State, verdicts: Input | None) -> Input:
     """This iteration's pairs, as the corrector sees them."""
-    iteration, recent = state.iteration, state.settings.loop.recent
+    iteration = state.iteration
+    recent = state.settings.loop.recent
     pool = [files[-recent:] for files in state.pool] if recent else state.pool
     pairing = call(pair, f"pair-{iteration:03d}", iteration, pool, state.prompts.pooled, verdicts)
     made = run_task(state, pairing, f"Iteration {iteration}, pairing")

@@ -12,7 +12,8 @@ log = logging.getLogger("selfcorrect")
 
 def promote(state: State, validation: Split) -> None:
     """For a sealed iteration, this takes in the verdicts and the judge that came since."""
-    manifest, iteration = state.run.manifest, state.iteration
+    manifest = state.run.manifest
+    iteration = state.iteration
     uses_labels = run_evidence(state).uses_labels
     if not (state.is_open or uses_labels):
         return

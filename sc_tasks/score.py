@@ -32,7 +32,8 @@ log = logging.getLogger("selfcorrect")
 
 def score_drafts(state: State, drafts: dict[int, Input]) -> Pool:
     """The pool, with the first texts of the new shards."""
-    settings, iteration = state.settings, state.pool_iteration
+    settings = state.settings
+    iteration = state.pool_iteration
     stage = score_first_shard
     if settings.loop.trims and settings.inference.guards:
         stage = score_first_shard.with_options(cache_policy=ByContent(reads.SCORE_TRIMS))
@@ -63,7 +64,8 @@ def _check_given_texts(loop: LoopSettings, stats: list[Stats]) -> None:
 
 def score_corrections(state: State, corrections: dict[int, Input]) -> Pool:
     """The pool, with what exploring has found."""
-    iteration, prompts = state.iteration, state.prompts.pooled
+    iteration = state.iteration
+    prompts = state.prompts.pooled
     calls = [
         call(
             score_shard, f"score-{iteration:03d}-{n:05d}", iteration, prompts[n], state.pool[n], new

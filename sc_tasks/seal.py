@@ -15,7 +15,8 @@ log = logging.getLogger("selfcorrect")
 
 
 def seal(state: State, figures: Figures) -> None:
-    run, iteration = state.run, state.iteration
+    run = state.run
+    iteration = state.iteration
     record = _record(state, figures)
     run.ledger.record_iteration(iteration, state.checkpoint(iteration).unit.folder, figures)
     run.save_settings(state.settings)

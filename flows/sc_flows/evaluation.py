@@ -57,7 +57,8 @@ def run_evaluation(run: OpenRun, split: str, iteration: int | None = None) -> Fi
         held_out = draft_test(state, read_test_rows(state))
         baselines = run_baselines(state, held_out, tuned)
     else:
-        held_out, baselines = validation, dict(tuned)
+        held_out = validation
+        baselines = dict(tuned)
     if longer := finetune_longer(state):
         baselines |= run_longer_generator(state, held_out, longer)
     corrected = run_corrector(state, held_out, checkpoint)

@@ -203,7 +203,8 @@ def cases_from_outputs(state: State, validation: Split, checkpoint: Input) -> No
 @task(name="cases", cache_policy=ByContent(reads.OUTPUT_CASES))
 @writes_files
 def read_outputs(work: Work, prompts: list[Input], outputs: list[Input]) -> Stats:
-    problem, rows = loaded.problem(work), read_prompts(paths(prompts))
+    problem = loaded.problem(work)
+    rows = read_prompts(paths(prompts))
     policy = Policy([], Tools(problem), value_steers(work.settings, problem.needs_gold))
     rounds = grouped(
         ((each["prompt_id"], each["sample"]), each) for each in read_table(paths(outputs))
@@ -223,7 +224,8 @@ def read_outputs(work: Work, prompts: list[Input], outputs: list[Input]) -> Stat
 
 
 def _policy(work: Work, checkpoint: Input, from_logs: bool) -> Policy:
-    problem, corrector = loaded.problem(work), loaded.trained_corrector(work, checkpoint)
+    problem = loaded.problem(work)
+    corrector = loaded.trained_corrector(work, checkpoint)
     tools = Tools(problem, corrector, lambda: loaded.generator(work))
     steered = value_steers(work.settings, problem.needs_gold)
     return Policy([], tools, steered, from_logs=from_logs)

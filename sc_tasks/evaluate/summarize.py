@@ -24,9 +24,15 @@ from sc_tasks.runtime import loaded, reads
 from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
 
 Figures = dict[str, Any]
-COUNTS = [
-    f"{m}_{c}" for m in ("generator", "corrector") for c in ("calls", "tokens", "input_tokens")
-]
+COUNTS = (
+    "generator_calls",
+    "generator_tokens",
+    "generator_input_tokens",
+    "corrector_calls",
+    "corrector_tokens",
+    "corrector_input_tokens",
+)
+#: How many corrections are shown beside the metrics.
 EXAMPLES = 5
 #: Outcomes by system and round.
 Table = dict[tuple[str, int], list[Outcome]]
@@ -60,7 +66,8 @@ def summarize(work: Work, compared: Compared) -> Stats:
 @writes_files
 def summarize_thoroughly(work: Work, compared: Compared, losses: list[Input]) -> Stats:
     """`losses` are the drafts', where there is a fluency model."""
-    table, split = _table(work, compared), compared["split"]
+    table = _table(work, compared)
+    split = compared["split"]
     every = (outcome for outcomes in table.values() for outcome in outcomes)
     known = _losses(work, every, losses) if losses else None
     write_json(work.out / "figures.json", _figures(work, table, compared, known, thorough=True))
@@ -84,7 +91,8 @@ def draft_losses(work: Work, prompts: Input, draft: Input) -> Stats:
 def _figures(
     work: Work, table: Table, compared: Compared, losses: Losses | None, thorough: bool
 ) -> Figures:
-    problem, settings = loaded.problem(work), work.settings
+    problem = loaded.problem(work)
+    settings = work.settings
     costs: Spending = {
         system: [file.unit.stats["rounds"] for file in files]
         for system, files in compared["outputs"].items()
@@ -95,15 +103,17 @@ def _figures(
 
     def describe(system: str, number: int) -> Figures:
         outcomes = table[system, number]
-        by_text = losses and [losses[_in_context(problem, outcome)] for outcome in outcomes]
-        row = further(system, number).added_to(
-            describe_outcomes(outcomes, problem, by_text or None)
-        )
-        return (
-            {"system": system, "round": number, "oracle": system in ORACLES}
-            | row
-            | _costs(costs, system, number)
-        )
+        by_text = [losses[_in_context(problem, each)] for each in outcomes] if losses else None
+        row: Figures = {"system": system, "round": number, "oracle": system in ORACLES}
+        row |= further(system, number).added_to(describe_outcomes(outcomes, problem, by_text))
+        return row | _costs(costs, system, number)
+
+    def comparison(ours: str, baseline: str) -> Figures:
+        our_last = ours, lasts[ours]
+        their_last = baseline, lasts[baseline]
+        row: Figures = {"system": ours, "rival": baseline}
+        row |= compare(table[our_last], table[their_last], problem.target)
+        return row | {"metrics": further(*our_last).against(further(*their_last))}
 
     return {
         "split": compared["split"],
@@ -113,7 +123,7 @@ def _figures(
         "prompts": len({str(outcome.row.id) for outcome in table["draft", 0]}),
         "rows": len({outcome.prompt_id for outcome in table["draft", 0]}),
         # Equal only for figures that are on the same rows.
-        "row_set": digest(sorted((o.prompt_id, vars(o.row)) for o in _distinct(table)))[:8],
+        "row_set": _row_set(table),
         "target": problem.target,
         "uses_value": value_steers(settings, problem.needs_gold),
         "can_vote": problem.can_vote,
@@ -121,9 +131,7 @@ def _figures(
         "fluency_model": settings.evaluation.fluency_model if losses else None,
         "systems": [describe(*key) for key in table],
         "comparisons": [
-            {"system": ours, "rival": baseline}
-            | compare(table[ours, lasts[ours]], table[baseline, lasts[baseline]], problem.target)
-            | {"metrics": further(ours, lasts[ours]).against(further(baseline, lasts[baseline]))}
+            comparison(ours, baseline)
             for ours in lasts
             for baseline in lasts
             if _is_compared(ours, baseline, problem)
@@ -133,8 +141,9 @@ def _figures(
     }
 
 
-def _distinct(table: Table) -> Iterable[Outcome]:
-    return {outcome.prompt_id: outcome for outcome in table["draft", 0]}.values()
+def _row_set(table: Table) -> str:
+    rows = {outcome.prompt_id: vars(outcome.row) for outcome in table["draft", 0]}
+    return digest(sorted(rows.items()))[:8]
 
 
 def _repairs(
@@ -221,13 +230,12 @@ def _losses(work: Work, outcomes: Iterable[Outcome], earlier: list[Input]) -> Lo
     from sc_core.metrics.perplexity import text_losses
 
     stored = (pair for file in paths(earlier) for pair in json.loads(file.read_bytes()))
-    known: Losses = {(key[0], key[1]): (loss[0], loss[1]) for key, loss in stored}
+    known: Losses = {(context, text): (loss, tokens) for (context, text), (loss, tokens) in stored}
     wanted = dict.fromkeys(_in_context(loaded.problem(work), outcome) for outcome in outcomes)
     if new := [key for key in wanted if key not in known]:
         contexts, texts = zip(*new, strict=True)
-        known.update(
-            zip(new, text_losses(loaded.fluency_model(work), texts, contexts), strict=True)
-        )
+        losses = text_losses(loaded.fluency_model(work), texts, contexts)
+        known.update(zip(new, losses, strict=True))
     return known
 
 

@@ -1,4 +1,4 @@
-"""An experiment's table and plot. A figure is a mean over seeds; its interval is over prompts."""
+"""An experiment's table and plot. Means are over seeds, and intervals are over prompts."""
 
 import csv
 import html
@@ -21,25 +21,31 @@ Key = tuple[str, int]
 def tabulate(results: Sequence[Measured], by_round: bool) -> list[Line]:
     arms = grouped(((result.trial.config, result.trial.arm.label), result) for result in results)
     lines = []
+    # The arms of a settings file are compared with its first one.
+    first_arms: dict[str, list[Measured]] = {}
     for (config, label), by_seed in arms.items():
-        first = next(others for (name, _), others in arms.items() if name == config)
-        lasts = dict(by_seed[0].values.keys())
-        for key in by_seed[0].values if by_round else lasts.items():
-            line = {"config": config, "arm": label, "system": key[0], "round": key[1]}
-            line |= _estimate("value", (pair for seed in by_seed for pair in seed.values[key]))
-            line["by_seed"] = {seed.trial.seed: _row(seed, key)["value"] for seed in by_seed}
-            line |= _means([_row(seed, key) for seed in by_seed])
-            if key[0] in CORRECTORS:
-                rival = System.RESAMPLING_ORACLE if key[0] in ORACLES else System.RESAMPLING, key[1]
-                line |= _difference("over_draft", by_seed, key, by_seed, ("draft", 0))
-                line |= _difference("over_resampling", by_seed, key, by_seed, rival)
-                line |= (
-                    _difference("over_first_arm", by_seed, key, first, key)
-                    if by_seed is not first
-                    else {}
-                )
-            lines.append(line)
+        first_arm = first_arms.setdefault(config, by_seed)
+        keys = list(by_seed[0].values)
+        if not by_round:
+            keys = list(dict(keys).items())  # Each system's last round.
+        for key in keys:
+            lines.append({"config": config, "arm": label} | _line(by_seed, key, first_arm))
     return lines
+
+
+def _line(by_seed: list[Measured], key: Key, first_arm: list[Measured]) -> Line:
+    system, number = key
+    line: Line = {"system": system, "round": number}
+    line |= _estimate("value", (pair for seed in by_seed for pair in seed.values[key]))
+    line["by_seed"] = {seed.trial.seed: _row(seed, key)["value"] for seed in by_seed}
+    line |= _means([_row(seed, key) for seed in by_seed])
+    if system in CORRECTORS:
+        resampling = System.RESAMPLING_ORACLE if system in ORACLES else System.RESAMPLING
+        line |= _difference("over_draft", by_seed, key, by_seed, (System.DRAFT, 0))
+        line |= _difference("over_resampling", by_seed, key, by_seed, (resampling, number))
+        if by_seed is not first_arm:
+            line |= _difference("over_first_arm", by_seed, key, first_arm, key)
+    return line
 
 
 def write_results(out: Path, name: str, lines: list[Line], by_round: bool) -> None:
@@ -74,7 +80,8 @@ def _difference(
 ) -> Line:
     if their_key not in theirs[0].values:
         return {}
-    mine, other = _by_prompt(ours, key), _by_prompt(theirs, their_key)
+    mine = _by_prompt(ours, key)
+    other = _by_prompt(theirs, their_key)
     return _estimate(
         name, ((prompt, mine[prompt] - other[prompt]) for prompt in mine if prompt in other)
     )
@@ -85,27 +92,21 @@ def _by_prompt(seeds: list[Measured], key: Key) -> dict[str, float]:
 
 
 def _plot(name: str, lines: list[Line], by_round: bool) -> go.Figure:
-    several = len({line["config"] for line in lines}) > 1
+    has_several_configs = len({line["config"] for line in lines}) > 1
+    axis = "config" if has_several_configs else "arm"
     traces = grouped((line["system"], line) for line in lines if line["value"] is not None)
     figure = go.Figure()
     for system, trace in traces.items():
-        values = [line["value"] for line in trace]
-        high, low = (
-            [
-                abs((line[end] if line[end] is not None else line["value"]) - line["value"])
-                for line in trace
-            ]
-            for end in ("value_high", "value_low")
-        )
         figure.add_scatter(
-            x=[
-                line["round"] if by_round else html.escape(line["config" if several else "arm"])
-                for line in trace
-            ],
-            y=values,
+            x=[line["round"] if by_round else html.escape(line[axis]) for line in trace],
+            y=[line["value"] for line in trace],
             name=system,
             mode="lines+markers" if by_round else "markers",
-            error_y={"array": high, "arrayminus": low, "thickness": 1},
+            error_y={
+                "array": [_distance(line, "value_high") for line in trace],
+                "arrayminus": [_distance(line, "value_low") for line in trace],
+                "thickness": 1,
+            },
         )
     return figure.update_layout(
         template="plotly_white",
@@ -115,3 +116,8 @@ def _plot(name: str, lines: list[Line], by_round: bool) -> go.Figure:
         xaxis_title="round" if by_round else None,
         yaxis_title="mean value, with its 95% interval",
     )
+
+
+def _distance(line: Line, end: str) -> float:
+    """From the mean to one end of its interval, if it has one."""
+    return 0.0 if line[end] is None else float(abs(line[end] - line["value"]))

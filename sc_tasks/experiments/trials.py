@@ -52,7 +52,8 @@ def plan_trials(
     overrides: Sequence[str],
 ) -> list[Trial]:
     """Every trial's settings are checked now. Trials that train alike share one run."""
-    home, trials = absolute(out, "out"), []
+    home = absolute(out, "out")
+    trials = []
     files = [absolute(config, "config") for config in dict.fromkeys(configs)]
     if len({file.stem for file in files}) < len(files):
         raise SelfcorrectError("Two settings files have the same name. Rename one.")
@@ -70,7 +71,8 @@ def plan_trials(
 
 
 def _trial(config: str, arm: Arm, settings: Settings, base: Settings, home: Path) -> Trial:
-    seed, compute = settings.loop.seed, settings.compute
+    seed = settings.loop.seed
+    compute = settings.compute
     # Other arms go on from checkpoints of the run as it was set, so that run keeps them all.
     as_set = settings == base.replace("loop", seed=seed)
     keep = settings.loop.iterations + 1 if as_set else compute.keep_checkpoints

@@ -23,7 +23,8 @@ Steps = Callable[[Work, bool], Stats]
 
 def on_several_processes(steps: Steps, work: Work) -> Stats:
     compute = work.settings.compute
-    count, kind = compute.learn_processes, choose_placement(compute.device).device.type
+    count = compute.learn_processes
+    kind = choose_placement(compute.device).device.type
     if kind != "cpu" and count > (gpus := torch.cuda.device_count() if kind == "cuda" else 1):
         raise SelfcorrectError(f"compute.learn_processes: there are only {gpus} GPUs. Lower it.")
     loaded.release()  # The first GPU must have room for its process's model.

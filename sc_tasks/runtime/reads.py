@@ -35,7 +35,7 @@ FINETUNE = (
 )
 SAMPLE = (*GENERATOR, "loop.samples")
 
-# Score, and make pairs from logs
+# Score, and ask the sources of pairs
 SCORE_FIRST = (*VALUE, *_of("loop", "references", "examples", "near_pairs", "trims", "seed"))
 _GUARDS = _of("inference", "max_dropped", "max_added", "guards", "fluency_model", "max_surprise")
 SCORE_TRIMS = (*SCORE_FIRST, *_GUARDS)
@@ -61,7 +61,7 @@ LEARN_FOLD = (*LEARN, *ROWS, "problem.group_by")
 # Evaluate
 DRAFT = (*GENERATOR, "evaluation.samples")
 BASELINE = (*VALUE, *GENERATOR, *_of("inference", "rounds", "use_value"))
-#: Those of `inference` that set the calls a round are given to a baseline as a number.
+#: A baseline gets as many calls a round as the corrector, and `[inference]` says how many that is.
 BASELINE_TRIALS = (*BASELINE, "inference.*")
 CORRECT = (*VALUE, *CORRECTOR, "inference.*")
 TRY_STEPS = (*CORRECT, *GENERATOR)

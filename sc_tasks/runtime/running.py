@@ -85,7 +85,8 @@ def _run_here(submission: Submission) -> Outcome:
 
 def _submission(state: State, one: Call) -> Submission:
     """The task with this run's cache and retries, and its arguments with their `Work`."""
-    run, compute = state.run, state.settings.compute
+    run = state.run
+    compute = state.settings.compute
     policy = one.task.cache_policy
     assert isinstance(policy, ByContent)
     work = _work(state, one, policy)
@@ -152,7 +153,8 @@ def _collect(
     state: State, calls: Sequence[Call], waiters: Iterable[Waiter], label: str
 ) -> list[Input]:
     began = time.monotonic()
-    made, done = [], 0
+    made = []
+    done = 0
     try:
         with track(label, len(calls)) as advance:
             for one, wait in zip(calls, waiters, strict=True):
@@ -199,7 +201,8 @@ def _with_whole_files(state: State, outcome: Outcome) -> Outcome:
     """A cache record may outlive the files that it lists. Its task is then run again."""
     fault = state.run.cache.damage(outcome.product)
     if fault and outcome.is_cached:
-        task, arguments = outcome.submission.task, outcome.submission.arguments
+        task = outcome.submission.task
+        arguments = outcome.submission.arguments
         log.warning("%s, so %s is run again.", fault, arguments["work"].name)
         again = Submission(task.with_options(refresh_cache=True), arguments)
         return _with_whole_files(state, _run_here(again))
@@ -211,7 +214,8 @@ def _with_whole_files(state: State, outcome: Outcome) -> Outcome:
 
 
 def _adopt(state: State, one: Call, outcome: Outcome) -> Input:
-    run, stage = state.run, one.task.name
+    run = state.run
+    stage = one.task.name
     work: Work = outcome.submission.arguments["work"]
     is_model = stage in MODEL_STAGES
     area = "variants" if run.variant else "work"
