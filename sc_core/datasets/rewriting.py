@@ -4,29 +4,50 @@ docs/reference/edit-models.md gives credits.
 """
 
 import logging
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sc_core.base.digests import digest
 from sc_core.datasets import Files, Rows
+from sc_core.datasets.fusion_rules import only_joins, split_by_rule
 from sc_core.datasets.sources import aligned, archived, lines, reading
 
 VALIDATION, SMALL_TEST, PARAGRAPH_WORDS = 200, 1000, 90
+#: Few fusions are exact, so 200 rows would not tell two models apart.
+FUSION_VALIDATION = 1000
 log = logging.getLogger("selfcorrect")
 
 
-def splitting(folder: Path | None) -> Files:
+def splitting(folder: Path | None, held_out: int = VALIDATION) -> Files:
     """WikiSplit's million training rows are not at hand, so its other two parts stand in."""
     train = _wikisplit("validation", folder) + _wikisplit("tune", folder)
-    files = _files(_rows(train), _rows(_wikisplit("test", folder)))
+    files = _files(_rows(train), _rows(_wikisplit("test", folder)), held_out)
     return files | {"test-small": _shuffled(files["test"])[:SMALL_TEST]}
 
 
 def fusion(folder: Path | None) -> Files:
-    return {
+    """`train-joins` has the training pairs that only join two sentences, and more made by rule."""
+    files: Files = {
         name: [row | {"draft": row["references"][0], "references": [row["draft"]]} for row in rows]
-        for name, rows in splitting(folder).items()
+        for name, rows in splitting(folder, FUSION_VALIDATION).items()
     }
+    real = [row for row in files["train"] if only_joins(row["draft"], row["references"][0])]
+    # Wikipedia repeats itself, so a training row may share a sentence with a held-out one.
+    taken = {_letters(each) for each in _sentences(real + files["validation"] + files["test"])}
+    unused = [each for each in _sentences(files["train"]) if _letters(each) not in taken]
+    made = _rows(split_by_rule(unused))
+    return files | {"train-joins": _shuffled(real + made)}
+
+
+def _sentences(rows: Rows) -> list[str]:
+    """Each sentence of the rows' tokenized drafts and references, once."""
+    texts = (text for row in rows for text in (row["draft"], *row["references"]))
+    return list(dict.fromkeys(each for text in texts for each in re.split(r"(?<= \.) ", text)))
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
 
 
 def compression(folder: Path | None) -> Files:
@@ -125,7 +146,7 @@ def _apart(files: Files) -> Files:
     """Training loses whatever is also held out."""
 
     def key(row: dict[str, str]) -> str:
-        return "".join(filter(str.isalnum, (row.get("prompt", "") + row["draft"]).casefold()))
+        return _letters(row.get("prompt", "") + row["draft"])
 
     held_out = {key(row) for row in files["validation"] + files["test"]}
     train = [row for row in files["train"] if key(row) not in held_out]
