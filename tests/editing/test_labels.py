@@ -171,6 +171,11 @@ def test_gold_plans_round_trip(source, target, link):
     assert link is plans.link or plan.chain == sorted(plan.chain)
 
 
+def test_a_replacement_hangs_on_the_first_piece_that_it_replaces():
+    old, new = ["sang", ".", "She", "danced"], ["sang", "and", "danced"]
+    assert plans.link_in_order(old, new) == ([0, 1, 4, 5], {2: [1]})
+
+
 @given(tokens.flatmap(lambda own: st.tuples(st.just(own), st.permutations(own))))
 def test_a_permutation_needs_no_insertion(pair):
     assert plan_for(*pair, plans.link)[1] == []

@@ -54,6 +54,14 @@ def test_spaces_and_capitals_around_an_edit(draft, edited, text):
     assert Realizer(Style.learn([], ()), True).realize(draft, source, tokens) == text
 
 
+def test_an_initial_keeps_its_capital_in_the_middle_of_a_sentence():
+    draft = "Ann sang. O'Brien danced."
+    source = words(draft)
+    edited = [*source[:2], Token("and"), *source[3:]]
+    fused = Realizer(Style(common=["o"]), True).realize(draft, source, edited)
+    assert fused == "Ann sang and O'Brien danced."
+
+
 def test_the_style_of_tokenized_text_is_learned():
     style = Style.learn(["we left , then ate ."] * 2, ())
     source = words("we left")

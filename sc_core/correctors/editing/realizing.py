@@ -104,11 +104,16 @@ class Realizer:
                 text = names.get(text, text)
             if begins and not began and capitals and self.style.capitals and not token.joined:
                 text = text[0].upper() + text[1:]
-            elif began and not begins and whole and text.istitle() and text != "I":
+            elif began and not begins and whole and text.istitle() and not _is_initial(text):
                 is_ordinary = text.lower() in self.common or is_never_a_name(text.lower())
                 text = text.lower() if is_ordinary else text
             texts.append(text)
         return texts
+
+
+def _is_initial(word: str) -> bool:
+    """As in `J. Smith` and `O'Brien`. `I` keeps its capital too."""
+    return len(word) == 1 and word != "A"
 
 
 def _is_mark(token: Token) -> bool:

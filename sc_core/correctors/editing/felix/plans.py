@@ -83,13 +83,16 @@ def link(
 def link_in_order(
     source: Sequence[Hashable], target: Sequence[Hashable]
 ) -> tuple[list[int], dict[int, list[int]]]:
-    """As `link`, but with no reordering. What replaces a deleted run hangs on its last piece."""
+    """As `link`, but with no reordering. What replaces a deleted run hangs on its first piece.
+
+    Where a run ends is often unsure, and would spread the insertion's odds over several pieces.
+    """
     chain, inserted = [0], dict[int, list[int]]()
     for move in align(source, target, ("keep", "insert", "delete")):
         if move.kind == "keep":
             chain.append(move.source + 1)
         elif move.kind == "insert":
-            inserted.setdefault(move.source, []).append(move.target)
+            inserted.setdefault(min(move.source, chain[-1] + 1), []).append(move.target)
     return [*chain, len(source) + 1], inserted
 
 
