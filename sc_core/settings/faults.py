@@ -97,7 +97,7 @@ def _of_the_corrector(settings: Settings) -> Iterator[str]:
         yield from _unread(settings, REWRITING_KEYS, reader="a seq2seq or causal corrector")
     if kind == "patch" and settings.is_changed("inference.candidates"):
         yield "inference.candidates: patch ranks its own. Set inference.checks instead."
-    if kind in EDIT_DEFAULTS and corrector.model and not EDIT_DEFAULTS[kind]["model"]:
+    if kind == "editnts" and corrector.model:
         yield f"corrector.model: {kind} is trained from nothing. Remove this key."
     if kind == "prompted" and not corrector.model:
         yield "corrector.model: name the instruction model that `prompted` should ask."

@@ -110,6 +110,12 @@ class LevenshteinOptions(EditOptions):
     insert_into_draft: Chance = 0.5
     """Insertion is learned on the draft this often, and otherwise on the better text with some
     tokens dropped. This is the paper's β."""
+    pretrained_layers: Count = 1
+    """If `corrector.model` names an encoder, this many of its layers read the source, frozen."""
+    local_attention: bool = False
+    """Attention favours nearby words, which shortens training. This is not in the paper."""
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    """Muon needs fewer steps than AdamW. It is not in the paper."""
     teacher: str | None = None
     """Name an exported `seq2seq` corrector to distil from. Its output then replaces the better text
     of each pair."""

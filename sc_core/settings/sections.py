@@ -282,7 +282,7 @@ class GeneratorSettings(Section):
 
 
 _BERT = {"model": "google-bert/bert-base-cased", "dropout": True}
-#: Where an edit model's defaults, which are its paper's, differ. Two are trained from nothing.
+#: Where an edit model's defaults, which are its paper's, differ. Two start from no model.
 EDIT_DEFAULTS: dict[str, dict[str, Any]] = {
     "lasertagger": _BERT | {"learning_rate": 3e-5},
     "pie": _BERT | {"learning_rate": 2e-5},

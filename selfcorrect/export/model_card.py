@@ -153,7 +153,7 @@ def _generator(settings: Settings) -> str:
 def _start(settings: Settings) -> str:
     """The model that the corrector began as. A user's class may well ignore the default one."""
     section = settings.corrector
-    if EDIT_DEFAULTS.get(section.kind, {}).get("model") == "":
+    if section.kind in EDIT_DEFAULTS and not section.model:
         return " from scratch"
     if section.kind == "patch":
         return f" on the word vectors of `{_public(section.model)}`"

@@ -1,6 +1,7 @@
 """The five correctors, with tiny networks."""
 
 import itertools
+import shutil
 from collections import Counter
 
 import pytest
@@ -83,6 +84,27 @@ def test_levenshtein_writes_from_nothing_and_encodes_once(make):
     corrector.network.encoder[0].register_forward_hook(lambda *_: calls.append(1))
     (made,) = corrector.correct([Request("cat dog", "")], Decoding())
     assert len(calls) == 1 and made.tokens >= 2 * len(corrector.ids(made.text))
+
+
+def test_levenshtein_learns_from_a_pretrained_start_resumes_and_exports(make, tiny, tmp_path):
+    encoder = shutil.copytree(tiny("encoder"), tmp_path / "encoder")
+    pairs = [Example(word, "", None, f"the {word} is big") for word in WORDS[:3]] + PAIRS[:3]
+    changes = {"corrector.model": str(encoder)}
+    first = make("levenshtein", pairs, changes, optimizer="muon", local_attention=True)
+    assert fit(first, pairs)
+    first.save(tmp_path)
+    second, batch = build_corrector(first.settings), as_examples(pairs)
+    second.resume(tmp_path)
+    assert [first.learn(batch, 0.1, n) for n in (1, 2)] == [
+        second.learn(batch, 0.1, n) for n in (1, 2)
+    ]
+
+    (export := tmp_path / "export").mkdir()
+    exported = first.settings.replace("corrector", **first.export(export))
+    shutil.rmtree(encoder)
+    third = build_corrector(exported)
+    third.load(export)
+    assert corrected(third, PAIRS[0][0]) == [PAIRS[0][1]]
 
 
 def test_the_placeholder_penalty_lengthens_and_the_cap_holds(make):

@@ -102,6 +102,16 @@ class EditCorrector(Corrector, Generic[Labels]):
     def edit(self, drafts: Sequence[Draft], sources: Sequence[list[Token]]) -> list[list[Token]]:
         """One pass over each draft, whose tokens are in `sources`."""
 
+    def context_ids(self, text: str) -> list[int]:
+        """How the network reads the prompt and the feedback."""
+        return self.ids(text)
+
+    def new_learner(self) -> Learner:
+        section = self.settings.corrector
+        return Learner(
+            self.network, section.learning_rate, section.dropout, self.weight_decay, self.betas
+        )
+
     def size(self, word: str) -> int:
         """How much of a window a word takes."""
         return len(self.ids(word))
@@ -243,7 +253,6 @@ class EditCorrector(Corrector, Generic[Labels]):
         return state | {"vocabulary": self.gather(shared)}
 
     def _take_up(self, state: dict[str, Any]) -> None:
-        section = self.settings.corrector
         torch.manual_seed(derive_seed(self.settings.loop.seed, "network"))
         # As it will come back from its file.
         self._state = json.loads(json.dumps(state))
@@ -251,9 +260,7 @@ class EditCorrector(Corrector, Generic[Labels]):
         if self.lays_out:
             Matrices().serve(self.network)
         self.realizer = Realizer(Style(**state["style"]), self.repairs_case)
-        self.learner = Learner(
-            self.network, section.learning_rate, section.dropout, self.weight_decay, self.betas
-        )
+        self.learner = self.new_learner()
         self.learner.pass_tokens = int(self.pass_scale * self.learner.pass_tokens)
         self._labelled = lru_cache(1 << 16)(self._label_windows)
 
@@ -279,7 +286,7 @@ class EditCorrector(Corrector, Generic[Labels]):
 
     def _context(self, prompt: str, feedback: str | None) -> tuple[list[int], bool]:
         """The prompt and the feedback, and whether their start had to be cut."""
-        ids = self.ids(f"{prompt} | {feedback}" if feedback else prompt)
+        ids = self.context_ids(f"{prompt} | {feedback}" if feedback else prompt)
         return ids[max(0, len(ids) - self.context_room) :], len(ids) > self.context_room
 
     def _attempt(

@@ -12,6 +12,9 @@ MOST_PIECES = 12
 #: The ids of a vocabulary made by `train_pieces`.
 PAD, UNKNOWN, START, END, PLACEHOLDER = range(5)
 _SPECIALS = ["<pad>", "<unk>", "<s>", "</s>", "<plh>"]
+#: Numbers are kept out of the texts that a vocabulary is made from, as a row's facts. These are
+#: too common to spell letter by letter, and a fixed list tells nothing of any row.
+_NUMBER_WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 
 
 class Pieces:
@@ -85,6 +88,7 @@ def train_pieces(texts: Iterable[str], alphabet: Iterable[str], size: int) -> To
     pieces += [piece for piece in found if len(piece) == 1]
     letters = sorted(filter(str.strip, alphabet))
     pieces += [*letters, *(f"##{letter}" for letter in letters)]
+    pieces += [*_NUMBER_WORDS, *(word.title() for word in _NUMBER_WORDS)]
     vocabulary = {piece: n for n, piece in enumerate(dict.fromkeys([*_SPECIALS, *pieces]))}
     tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token=_SPECIALS[UNKNOWN]))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()

@@ -5,6 +5,7 @@ import string
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,12 +17,16 @@ from sc_core.correctors.editing.corrector import EditCorrector, Inexpressible, L
 from sc_core.correctors.editing.levenshtein.expert import expert, interleaved, without
 from sc_core.correctors.editing.levenshtein.imitation import EMPTY_SLOT, as_ids, imitation_loss
 from sc_core.correctors.editing.levenshtein.network import Network, Source
+from sc_core.correctors.editing.levenshtein.pretrained import Pretrained
+from sc_core.correctors.editing.muon import Muon
 from sc_core.correctors.editing.pieces import own_pieces, train_pieces
 from sc_core.correctors.editing.refining import Draft
 from sc_core.correctors.editing.shared import SharedPairs
-from sc_core.correctors.editing.text import Token
+from sc_core.correctors.editing.text import Token, spelled
 from sc_core.correctors.rewriting.seq2seq import Seq2SeqCorrector
 from sc_core.data.records import Decoding, Example, Request
+from sc_core.models.loading.hub import find_model
+from sc_core.models.training.learner import Learner
 from sc_core.settings.options import LevenshteinOptions
 from sc_core.settings.sections import Settings
 
@@ -36,12 +41,21 @@ class LevenshteinTransformer(EditCorrector[list[Token]]):
         self.window = self.options.window
         self.context_room = min(settings.corrector.max_input_tokens, 2 * self.window)
         self.distilled = lru_cache(1 << 18)(self._distilled)
+        self.pretrained: Pretrained | None = None
+        section = settings.corrector
+        if section.model:
+            folder = find_model(section.model, section.revision, settings.folder, "corrector.model")
+            self.pretrained = Pretrained(folder, self.options.pretrained_layers, self.device)
+            self.context_room = min(self.context_room, self.pretrained.vocabulary.positions - 2)
 
     def split(self, text: str) -> list[Token]:
         return self.pieces.split(text)
 
     def ids(self, text: str) -> list[int]:
         return self.pieces.ids(text)
+
+    def context_ids(self, text: str) -> list[int]:
+        return self.pretrained.ids(text) if self.pretrained else self.ids(text)
 
     def cap(self, length: int, context: int) -> int:
         return max(10, 2 * context, 2 * length)
@@ -53,7 +67,30 @@ class LevenshteinTransformer(EditCorrector[list[Token]]):
     def build(self, vocabulary: dict[str, Any]) -> Network:
         self.pieces = own_pieces(Tokenizer.from_str(vocabulary["tokenizer"]))
         places = max(2 * self.window, self.settings.corrector.max_new_tokens) + 2
-        return Network(len(self.pieces), places, self.options)
+        return Network(len(self.pieces), places, self.options, self.pretrained)
+
+    def new_learner(self) -> Learner:
+        learner = super().new_learner()
+        if self.options.optimizer == "muon":
+            learner.optimizer = Muon(
+                self.network.parameters(),
+                self.network.matrices(),
+                betas=self.betas,
+                weight_decay=self.weight_decay,
+            )
+        return learner
+
+    def prepare(self, examples: Sequence[Example]) -> None:
+        super().prepare(examples)
+        if self.pretrained:
+            self.network.start_from(self.pretrained, self.pieces)
+
+    def export(self, folder: Path) -> dict[str, object]:
+        changes = super().export(folder)
+        if not self.pretrained:
+            return changes
+        self.pretrained.export(folder)
+        return changes | {"model": str(folder), "revision": None}
 
     def learn(self, batch: Sequence[Example], rate_factor: float, seed: int) -> Step:
         if self.options.teacher:
@@ -70,7 +107,7 @@ class LevenshteinTransformer(EditCorrector[list[Token]]):
         return target, way.apply(source)
 
     def loss(self, lessons: Sequence[Lesson[list[Token]]], rng: random.Random) -> torch.Tensor:
-        source = self.network.encode([n.context or as_ids([n.source])[0] for n in lessons])
+        source = self.network.encode([self._source_ids(n.context, n.source) for n in lessons])
         pairs = [(lesson.source, lesson.labels) for lesson in lessons]
         return imitation_loss(self.network, source, pairs, self.pieces, self.options, rng)
 
@@ -106,12 +143,19 @@ class LevenshteinTransformer(EditCorrector[list[Token]]):
     def _source(self, drafts: Sequence[Draft], sources: Sequence[list[Token]]) -> Source:
         """It is encoded in the first pass alone."""
         if drafts[0].memory is None:
-            both = zip(drafts, as_ids(sources), strict=True)
-            encoded = self.network.encode([draft.context or ids for draft, ids in both])
+            both = zip(drafts, sources, strict=True)
+            encoded = self.network.encode([self._source_ids(d.context, row) for d, row in both])
             for row, draft in enumerate(drafts):
                 draft.memory = encoded, row
         source: Source = drafts[0].memory[0]
         return source.of([draft.memory[1] for draft in drafts])
+
+    def _source_ids(self, context: list[int], draft: list[Token]) -> list[int]:
+        if context:
+            return context
+        if self.pretrained:
+            return self.pretrained.ids(spelled(draft))[: self.context_room]
+        return [token.id for token in draft]
 
     @cached_property
     def _teacher(self) -> Seq2SeqCorrector:

@@ -35,7 +35,7 @@ def imitation_loss(
     rng: random.Random,
 ) -> torch.Tensor:
     """`pairs` are drafts with their targets."""
-    device = source.allowed.device
+    device = source.real.device
     bare = [
         without(draft, expert(draft, target).deletions)
         if rng.random() < options.insert_into_draft
