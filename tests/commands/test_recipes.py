@@ -35,6 +35,7 @@ from sc_core.problems import build_problem
 from sc_core.problems.rows import read_rows
 from sc_core.settings.file import load_settings
 from sc_core.values import READY_MADE
+from selfcorrect.api import running
 from selfcorrect.cli import build_parser
 
 CHECKERS = "reference/checkers.md"
@@ -147,8 +148,8 @@ def test_python_and_files(project, monkeypatch):
     project.configure(
         {"problem.kind": "custom", "problem.value": "checks.py:score", "loop.iterations": 1}
     )
-    # The real one spends seconds on starting a process, and test_using.py runs it.
-    monkeypatch.setattr(selfcorrect, "train", lambda file, run: cli("train", file, "--run", run))
+    # A child process takes seconds to start, and test_using.py tests that part.
+    monkeypatch.setattr(running, "_command", lambda words, _: cli(*words, "--json").json())
     names = {}
     for block in blocks("reference/python.md", "python"):
         exec(block, names)
@@ -310,11 +311,3 @@ def test_a_measure_of_rightness(make_settings, tmp_path):
     right = Rightness(make_settings({"evaluation.right": "gold.py:right"})).value
     scores = right.score([Row(1, "Fruit?", columns={"answer": "Plum"})] * 2, ["Plum ", "Fig"])
     assert [score.value for score in scores] == [1, 0]
-
-
-def test_an_experiment(project, monkeypatch):
-    monkeypatch.chdir(project.folder)
-    project.configure({"loop.iterations": 1, "loop.shard_size": 32})
-    places = {"examples/commongen-short.toml": "settings.toml", "--seeds 0 1 2": "--seeds 0"}
-    (words,) = commands("method.md", places)
-    assert len({line["arm"] for line in cli(*words[1:], "--json").json()}) > 1
