@@ -24,6 +24,7 @@ from sc_core.problems.splits import (
 )
 from sc_core.settings.sections import Settings
 from sc_storage.pool.tables import prompt_record, read_prompts, write_table
+from sc_storage.run.forgotten import read_forgotten
 from sc_tasks.runtime import loaded, reads
 from sc_tasks.runtime.running import call, run_task
 from sc_tasks.runtime.state import Prompts, State
@@ -92,7 +93,8 @@ def _split_first(state: State, batch: Batches) -> Input:
     stage = split_rows
     if state.settings.splits_by_fault:
         stage = split_rows.with_options(cache_policy=ByContent(reads.SPLIT_BY_FAULT))
-    made = run_task(state, call(stage, "prompts", 0, batch, share, in_pool), "Reading prompts")
+    splitting = call(stage, "prompts", 0, batch, share, in_pool, _forgotten_key(state))
+    made = run_task(state, splitting, "Reading prompts")
     state.run.manifest.target = made.unit.stats["target"]
     return made
 
@@ -106,7 +108,15 @@ def _join(state: State, batch: Batches) -> Input:
     held_test = state.find(TEST_PROMPTS)
     test = Prompts.of(held_test).test if held_test else []
     iteration = state.iteration
-    joining = call(join_rows, f"prompts-{iteration:03d}", iteration, state.index, batch, test)
+    joining = call(
+        join_rows,
+        f"prompts-{iteration:03d}",
+        iteration,
+        state.index,
+        batch,
+        test,
+        _forgotten_key(state),
+    )
     made = run_task(state, joining, f"Iteration {iteration}, taking in new rows")
     state.index.append(made.file(INDEX))
     log.info("New rows: %s.", ", ".join(f"{made.unit.stats[split]} {split}" for split in SPLITS))
@@ -128,23 +138,30 @@ def read_test_rows(state: State) -> list[Input]:
         and not source_files(state.settings.path(state.settings.problem.test))
     ):
         return Prompts.of(held).test
-    made = run_task(
-        state, call(split_test_rows, TEST_PROMPTS, 0, seen, content), "Reading test prompts"
-    )
+    splitting = call(split_test_rows, TEST_PROMPTS, 0, seen, content, _forgotten_key(state))
+    made = run_task(state, splitting, "Reading test prompts")
     if held and not state.run.variant and held.unit.files != made.unit.files:
-        log.info("The test file has changed. Results on the old one give way to the new.")
         units = state.run.manifest.units
         stale = [name for name in units if name.startswith(TEST_RESULTS) and name != TEST_PROMPTS]
+        if stale:
+            log.info("The test file has changed. Results on the old one give way to the new.")
         state.run.drop(*(units[name] for name in stale))
     return Prompts.of(made).test
 
 
+def _forgotten_key(state: State) -> str | None:
+    """The tasks read the forgotten rows from the run, and take this only for their cache keys."""
+    return read_forgotten(state.run.folder).key
+
+
 @task(name="prompts", cache_policy=ByContent(reads.SPLIT))
 @writes_files
-def split_rows(work: Work, batch: Batches, finetune_share: float, in_pool: bool) -> Stats:
+def split_rows(
+    work: Work, batch: Batches, finetune_share: float, in_pool: bool, forgotten: str | None
+) -> Stats:
     problem = loaded.problem(work)
     counts: Counter[str] = Counter()
-    splits = training_splits(problem, _from_json(batch), counts)
+    splits = training_splits(problem, _from_json(batch), counts, read_forgotten(work.run))
     training = splits["train"]
     if finetune_share:
         splits["finetune"], splits["train"] = split_for_finetuning(
@@ -166,13 +183,14 @@ def split_rows(work: Work, batch: Batches, finetune_share: float, in_pool: bool)
 
 @task(name="test rows", cache_policy=ByContent(reads.SPLIT_TEST))
 @writes_files
-def split_test_rows(work: Work, prompts: list[Input], content: str) -> Stats:
+def split_test_rows(work: Work, prompts: list[Input], content: str, forgotten: str | None) -> Stats:
     """`content` is the test file's digest."""
     problem = loaded.problem(work)
-    rows = read_split(work.settings.problem.test or "", problem)
+    counts: Counter[str] = Counter()
+    rows = read_split(work.settings.problem.test or "", problem, counts, read_forgotten(work.run))
     _write_shards(work, "test", _named(rows))
     shared = count_shared(rows, list(read_prompts(paths(prompts)).values()), problem)
-    return {"test": len(rows), "shared_with_training": shared, "digest": content}
+    return {"test": len(rows), "shared_with_training": shared, "digest": content, **counts}
 
 
 @task(name="prompts", cache_policy=ByContent(reads.INDEX))
@@ -190,10 +208,13 @@ def index_rows(work: Work, prompts: list[Input]) -> Stats:
 
 @task(name="prompts", cache_policy=ByContent(reads.JOIN))
 @writes_files
-def join_rows(work: Work, index: list[Input], batch: Batches, test: list[Input]) -> Stats:
+def join_rows(
+    work: Work, index: list[Input], batch: Batches, test: list[Input], forgotten: str | None
+) -> Stats:
     problem = loaded.problem(work)
     held = pl.read_parquet(paths(index), glob=False)
-    joining = Joining(held, list(read_prompts(paths(test)).values()), problem)
+    test_rows = list(read_prompts(paths(test)).values())
+    joining = Joining(held, test_rows, problem, read_forgotten(work.run))
     splits = joining.splits(_from_json(batch))
     for split, named in splits.items():
         _write_shards(work, split, named)

@@ -37,7 +37,8 @@ def first_passing_drafts(state: State) -> Input | None:
     """Where the drafts were surveyed, a new corrector sees each one that passes, as a pair that
     changes nothing."""
     survey = state.find("survey")
-    return survey.file("examples.parquet") if survey else None
+    # `forget` deletes the file.
+    return survey.file("examples.parquet") if survey and survey.files else None
 
 
 @task(name="prepare", cache_policy=ByContent(reads.CORRECTOR))

@@ -1,5 +1,6 @@
 """Verdicts: find the training text that each of people's verdicts is about."""
 
+import logging
 from dataclasses import astuple
 
 import polars as pl
@@ -10,6 +11,7 @@ from sc_core.data.verdicts import Verdict, judged_texts
 from sc_core.problems.verdicts import read_verdicts
 from sc_storage.pool.records import Hypothesis
 from sc_storage.pool.tables import read_prompts, write_table
+from sc_storage.run.forgotten import read_forgotten
 from sc_storage.run.labels import read_labels
 from sc_tasks.runtime import loaded, reads
 from sc_tasks.runtime.running import call, run_task
@@ -17,13 +19,24 @@ from sc_tasks.runtime.state import Pool, State
 from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
 
 VERDICTS = "verdicts.parquet"
+log = logging.getLogger("selfcorrect")
+
+
+def given_verdicts(state: State) -> list[Verdict]:
+    """Those of the user's files, but for the verdicts on rows that were forgotten."""
+    forgotten = read_forgotten(state.run.folder)
+    verdicts = read_verdicts(state.settings)
+    kept = [verdict for verdict in verdicts if not forgotten.has_id(verdict.id)]
+    if skipped := len(verdicts) - len(kept):
+        log.info("%d verdicts are on forgotten rows, and are skipped.", skipped)
+    return kept
 
 
 def take_verdicts(state: State) -> Input | None:
     """An iteration goes by the verdicts that there were when it first drew its pairs."""
     labels = read_labels(state.run.folder)
     reviewed = [verdict for label in labels for verdict in label.as_verdicts()]
-    verdicts = read_verdicts(state.settings) + reviewed
+    verdicts = given_verdicts(state) + reviewed
     # Verdicts are mostly added at the end, so the first so many are those of that time.
     verdicts = verdicts[: state.run.manifest.unfinished.verdicts]
     if not verdicts:

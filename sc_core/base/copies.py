@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -44,6 +45,15 @@ def local_copy(url: str) -> Path:
 def expire_copies() -> None:
     """Each flow run begins with this, and then sees one state of its inputs."""
     _fresh.clear()
+
+
+def discard_copy(url: str) -> None:
+    """It is fetched again at its next use."""
+    home = _home(url)
+    if (home / "copy").exists():
+        with FileLock(home / "lock"):
+            shutil.rmtree(home / "copy")
+        _fresh.clear()
 
 
 def refresh_copy(url: str) -> Path:

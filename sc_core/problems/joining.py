@@ -9,11 +9,18 @@ import polars as pl
 
 from sc_core.base.digests import digest
 from sc_core.base.grouping import grouped
+from sc_core.data.forgotten import Forgotten
 from sc_core.data.records import Row
 from sc_core.problems.base import Problem
 from sc_core.problems.intake import Batch, allow_faults, read_batch
 from sc_core.problems.rows import former_rows, placed_rows
-from sc_core.problems.splits import ID_TAKEN, group_keys, row_checks, unique_names
+from sc_core.problems.splits import (
+    ID_TAKEN,
+    SKIPPED_AS_FORGOTTEN,
+    group_keys,
+    row_checks,
+    unique_names,
+)
 from sc_core.problems.survey import MOST_HELD_OUT
 
 
@@ -35,7 +42,14 @@ def index_entry(prompt_id: str, row: Row, problem: Problem) -> dict[str, Any]:
 class Joining:
     """Reads the index of the rows that are held, and never those rows themselves."""
 
-    def __init__(self, index: pl.DataFrame, test: list[Row], problem: Problem) -> None:
+    def __init__(
+        self,
+        index: pl.DataFrame,
+        test: list[Row],
+        problem: Problem,
+        forgotten: Forgotten | None = None,
+    ) -> None:
+        self.forgotten = forgotten or Forgotten()
         self.problem, self.settings = problem, problem.settings
         self.pooled = index.filter(pl.col("group").is_not_null())
         self.held_out = index.filter(pl.col("group").is_null())
@@ -70,19 +84,26 @@ class Joining:
         first = {id_: rest for id_, *rest in same_id.select("id", "asks", "logged").rows()}
         last, rows, repeated = self._last_number(held, [row for _, row in read]), [], 0
         for (where, row), contents in zip(read, readings, strict=True):
+            if self.forgotten.has_row(row):
+                self.counts[SKIPPED_AS_FORGOTTEN] += 1
+                continue
             has_known_id = any((str(row.id), content) in known for content in contents)
             if has_known_id or (row.id == where and contents & texts):
                 repeated += 1
                 continue
             if row.id == where:
-                row = replace(row, id=(last := last + 1))
+                last += 1
+                while self.forgotten.has_id(last):
+                    last += 1
+                row = replace(row, id=last)
             ours = [_asks(row, self.problem), row.draft is not None and bool(row.prompt)]
             theirs = first.setdefault(str(row.id), ours)
             if theirs is ours or (theirs == ours and ours[1]):
                 rows.append(row)
             else:
                 faults.append(f"{where}: {ID_TAKEN.format(row.id)}.")
-        allow_faults(faults, len(rows) + repeated, source, self.settings)
+        good = len(rows) + repeated + self.counts[SKIPPED_AS_FORGOTTEN]
+        allow_faults(faults, good, source, self.settings)
         self.counts.update(dropped_bad_rows=len(faults), dropped_rows_held_already=repeated)
         return rows
 

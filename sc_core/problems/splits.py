@@ -7,6 +7,7 @@ from typing import Any
 from sc_core.base.digests import digest
 from sc_core.base.errors import SelfcorrectError, suggest
 from sc_core.data.cells import column_name
+from sc_core.data.forgotten import Forgotten
 from sc_core.data.records import Row
 from sc_core.generators import generator_kind
 from sc_core.problems import Problem
@@ -16,6 +17,8 @@ from sc_core.problems.survey import retries, stratified
 from sc_core.settings.sections import Settings
 
 MOST_VALIDATION_PROMPTS = 500
+#: The name under which the rows are counted that `forget` keeps out.
+SKIPPED_AS_FORGOTTEN = "dropped_forgotten_rows"
 NO_EXAMPLE = "loop.examples: no example has the `id` of a training row."
 NO_REFERENCE = "loop.references is on, but no training row has `references`."
 ID_TAKEN = (
@@ -24,8 +27,14 @@ ID_TAKEN = (
 )
 
 
-def read_split(name: str, problem: Problem) -> list[Row]:
-    return _first_rows(first_batch(name, problem.settings), problem, Counter())
+def read_split(
+    name: str,
+    problem: Problem,
+    counts: Counter[str] | None = None,
+    forgotten: Forgotten | None = None,
+) -> list[Row]:
+    counts = Counter() if counts is None else counts
+    return _first_rows(first_batch(name, problem.settings), problem, counts, forgotten)
 
 
 def row_checks(problem: Problem, training: bool) -> list[Check]:
@@ -43,7 +52,9 @@ def row_checks(problem: Problem, training: bool) -> list[Check]:
     return checks
 
 
-def _first_rows(batch: Batch, problem: Problem, counts: Counter[str]) -> list[Row]:
+def _first_rows(
+    batch: Batch, problem: Problem, counts: Counter[str], forgotten: Forgotten | None
+) -> list[Row]:
     settings, first = problem.settings, dict[str, Row]()
 
     def check_id(row: Row) -> None:
@@ -65,7 +76,12 @@ def _first_rows(batch: Batch, problem: Problem, counts: Counter[str]) -> list[Ro
         counts["dropped_bad_rows"] += len(faults)
     if not rows:
         raise SelfcorrectError(f"{path} has no rows. Add some, or name another file.")
-    return rows
+    kept = [row for row in rows if not (forgotten and forgotten.has_row(row))]
+    if not kept:
+        raise SelfcorrectError(f"Every row of {path} was forgotten. Name another file.")
+    if len(kept) < len(rows):
+        counts[SKIPPED_AS_FORGOTTEN] += len(rows) - len(kept)
+    return kept
 
 
 def first_batches(settings: Settings) -> dict[str, Batch]:
@@ -75,12 +91,17 @@ def first_batches(settings: Settings) -> dict[str, Batch]:
 
 
 def training_splits(
-    problem: Problem, batches: dict[str, Batch] | None = None, counts: Counter[str] | None = None
+    problem: Problem,
+    batches: dict[str, Batch] | None = None,
+    counts: Counter[str] | None = None,
+    forgotten: Forgotten | None = None,
 ) -> dict[str, list[Row]]:
     """A run's first `train` and `validation`, and `test` if it comes out of the training rows."""
     section, counts = problem.settings.problem, Counter() if counts is None else counts
     batches = batches or first_batches(problem.settings)
-    splits = {split: _first_rows(batch, problem, counts) for split, batch in batches.items()}
+    splits = {
+        split: _first_rows(batch, problem, counts, forgotten) for split, batch in batches.items()
+    }
     rows = splits["train"]
     if problem.settings.splits_by_fault:
         shares = {

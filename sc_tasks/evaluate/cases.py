@@ -13,7 +13,6 @@ from sc_core.data.verdicts import Verdict
 from sc_core.evaluation.cases import Answer, Case, Cases, new_case, try_steps
 from sc_core.evaluation.delivery import Metrics
 from sc_core.evaluation.labels import apply_verdicts
-from sc_core.problems.verdicts import read_verdicts
 from sc_core.repair.candidates import DRAFT, Candidate, Costs, Trajectory
 from sc_core.repair.drafts import drafts_for, judged, scored_draft
 from sc_core.repair.policy import CORRECT, RETRIES, Policy, named_steps, value_steers
@@ -28,6 +27,7 @@ from sc_tasks.runtime import loaded, reads
 from sc_tasks.runtime.running import call, run_shards, run_task
 from sc_tasks.runtime.state import State
 from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
+from sc_tasks.verdicts import given_verdicts
 
 Drafts = dict[tuple[str, int], Trajectory]
 
@@ -60,7 +60,7 @@ def make_cases(state: State, split: Split, checkpoint: Input) -> None:
     made = run_shards(state, calls, f"Iteration {iteration}, each step on {split.name}")
     if split.name == "validation":
         made += _cross_fitted(state, iteration)
-    verdicts = [astuple(verdict) for verdict in read_verdicts(state.settings)]
+    verdicts = [astuple(verdict) for verdict in given_verdicts(state)]
     tried = [each.file(CASES) for each in made]
     labelling = call(label_cases, cases_name(iteration, split.name), iteration, tried, verdicts)
     run_task(state, labelling, f"Iteration {iteration}, labelling")

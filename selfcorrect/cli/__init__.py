@@ -21,7 +21,7 @@ Run `selfcorrect COMMAND --help` to learn more about a command."""
 #: What most users need, in the order of their work.
 COMMON = ("init", "check", "correct", "serve", "train", "review", "evaluate", "status", "demo")
 ADVANCED = (
-    *("score", "report", "compare", "rollback", "export", "fork", "sql", "audit"),
+    *("score", "report", "compare", "rollback", "forget", "export", "fork", "sql", "audit"),
     *("deploy", "data", "experiment", "classifier"),
 )
 

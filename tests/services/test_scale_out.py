@@ -114,6 +114,10 @@ def test_runs_share_a_postgres_ledger(project, postgres, server, monkeypatch, tm
     )
     assert ([row["state"] for row in first["executions"]], first["requests"]) == (["done"], {})
     assert (other["state"], other["requests"]["answered"]) == ("failed", 64)
+    cli("forget", tmp_path / "other", "--where=id=1", "--yes")
+    erased = cli("status", tmp_path / "other", "--json").json()
+    assert "was erased" in erased["executions"][0]["error"]
+    assert erased["requests"] == other["requests"]
     assert not (project.run / "ledger.sqlite").exists()
     assert not any(
         b"hunter2" in path.read_bytes() for path in project.run.rglob("*") if path.is_file()

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +15,7 @@ from sc_core.base.errors import SelfcorrectError, TransientError, describe, miss
 from sc_storage.ledger.tables import attempts, executions, iterations, requests, spending
 
 SQLITE_FILE = "ledger.sqlite"
+ERASED_ERROR = "Its message was erased by `selfcorrect forget`."
 
 
 class Ledger:
@@ -133,6 +134,38 @@ class Ledger:
             "sent": sent,
             **dict(zip(("answered", "input_tokens", "output_tokens"), totals, strict=True)),
         }
+
+    def count_answers(self) -> int:
+        """How many of a server's answers are saved."""
+        if not self.rows(spending):
+            return 0
+        query = sa.select(sa.func.count(requests.c.answer)).filter_by(run_id=self.run_id)
+        with self.transaction() as connection:
+            return connection.execute(query).scalar_one()
+
+    def erase_texts(self, filter_figures: Callable[[Any], Any]) -> None:
+        """Nothing says which row an answer or an error is about, so all go. Their counts stay."""
+        if not self.rows(spending):
+            return
+        recorded = self.rows(iterations)
+        with self.transaction() as connection:
+            for table in (executions, attempts):
+                failed = table.update().filter_by(run_id=self.run_id)
+                failed = failed.where(table.c.error.is_not(None))
+                connection.execute(failed.values(error=ERASED_ERROR))
+            for row in recorded:
+                own = iterations.update().filter_by(run_id=self.run_id, number=row["number"])
+                connection.execute(own.values(figures=filter_figures(row["figures"])))
+            answered = requests.update().filter_by(run_id=self.run_id)
+            answered = answered.where(requests.c.answer.is_not(None))
+            # Its key is set free, so that the request can be answered and saved again.
+            spare_key = sa.literal(uuid.uuid4().hex) + requests.c.key
+            connection.execute(answered.values(key=spare_key, answer=sa.null()))
+
+        # Both databases keep old values in their free space until the tables are written anew.
+        names = ", ".join(table.name for table in (executions, attempts, iterations, requests))
+        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            connection.exec_driver_sql("VACUUM" if self.file else f"VACUUM FULL {names}")
 
     def _own(self, table: sa.Table) -> Any:
         return sa.select(table).where(table.c.run_id == self.run_id)

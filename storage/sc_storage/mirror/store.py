@@ -21,6 +21,12 @@ from sc_storage.pool.units import StoredFile, file_fault
 LAYOUT = 1
 
 
+def _listing(snapshot: Snapshot) -> tuple[str, bytes]:
+    """The name and the content of the object that lists a snapshot."""
+    listing = json.dumps(asdict(snapshot)).encode()
+    return hashlib.sha256(listing).hexdigest(), listing
+
+
 class Store:
     """The mirror as it was when this was made."""
 
@@ -58,14 +64,19 @@ class Store:
 
     def commit(self, snapshot: Snapshot) -> None:
         """Make a snapshot whose files are all uploaded the last state, and drop what it lacks."""
-        listing = json.dumps(asdict(snapshot)).encode()
-        name = hashlib.sha256(listing).hexdigest()
+        name, listing = _listing(snapshot)
         self.files.pipe_file(self._object(name), listing)
         state = json.dumps({"layout": LAYOUT, "snapshot": name}).encode()
         self._create_state(state)
         self.number, self.snapshot = self._next, snapshot
-        unused = set(self.objects) - {name, *(file.sha256 for file in snapshot.files)}
-        transfer_all(self.files.rm_file, map(self._object, unused))
+        self.drop_unused()
+
+    def drop_unused(self) -> None:
+        """Delete the objects that the last state does not name."""
+        if self.snapshot:
+            name, _ = _listing(self.snapshot)
+            unused = set(self.objects) - {name, *(file.sha256 for file in self.snapshot.files)}
+            transfer_all(self.files.rm_file, map(self._object, unused))
 
     def _create_state(self, state: bytes) -> None:
         path = self._state(self._next)

@@ -90,6 +90,13 @@ def restore(folder: Path, settings: Settings) -> None:
     log.info("Took %d files of the run from its mirror, %s.", len(wanted), store.url)
 
 
+def drop_old_objects(folder: Path, settings: Settings) -> None:
+    """Every push drops them, but one that was killed may have left some."""
+    if settings.compute.mirror:
+        with _opened(folder, settings) as store:
+            store.drop_unused()
+
+
 def fetch_files(folder: Path, settings: Settings, files: list[StoredFile]) -> None:
     """Put the mirror's copy in the place of each of these files, where it has one."""
     if not (settings.compute.mirror and files):

@@ -15,7 +15,7 @@ from sc_core.settings.sections import Settings
 from sc_storage.pool.manifest import Manifest
 from sc_storage.pool.seals import Seal
 from sc_storage.run.folder import Run
-from sc_storage.run.locks import writer_lock
+from sc_storage.run.locks import refuse_half_erased, writer_lock
 
 
 def admit(folder: Path, settings: Settings) -> None:
@@ -48,6 +48,7 @@ def check_fork(parent: Path, folder: Path, settings: Settings) -> None:
         raise SelfcorrectError(f"{folder} is in the run that it forks. Name a folder beside it.")
     check_for_training(settings)
     Manifest.read(parent)
+    refuse_half_erased(parent)
 
 
 def check_for_training(settings: Settings) -> None:

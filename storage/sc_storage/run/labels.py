@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from sc_core.base.errors import SelfcorrectError, describe
 from sc_core.base.stored import FORMAT, read_stored, sync_to_disk, write_json
 from sc_core.evaluation.labels import Label
+from sc_storage.run.forgotten import read_forgotten
 
 LABELS = "labels.json"
 
@@ -28,5 +29,8 @@ def read_labels(folder: Path) -> list[Label]:
 
 def write_labels(folder: Path, labels: list[Label]) -> None:
     """They are on the disk when this returns. The caller holds the promotions."""
-    write_json(folder / LABELS, {"format": FORMAT, "labels": list(map(asdict, labels))})
+    # A review page may have been open since before its rows were erased.
+    forgotten = read_forgotten(folder)
+    kept = [asdict(label) for label in labels if not forgotten.has_id(label.id)]
+    write_json(folder / LABELS, {"format": FORMAT, "labels": kept})
     sync_to_disk(folder / LABELS)

@@ -1,5 +1,6 @@
 """One writer at a time. Imports little, so that `status` starts fast."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,10 +12,27 @@ from sc_core.base.private import FOLDER_MODE, make_private_folder
 from sc_core.base.stored import MANIFEST
 
 LOCK = ".lock"
+#: There from the moment that `forget` begins to erase until it is done.
+FORGETTING = "forgetting.json"
 
 
 @contextmanager
 def writer_lock(folder: Path) -> Iterator[None]:
+    with sole_access(folder):
+        refuse_half_erased(folder)
+        yield
+
+
+def refuse_half_erased(folder: Path) -> None:
+    if (folder / FORGETTING).exists():
+        raise SelfcorrectError(
+            f"Rows are being erased from {folder}. If that was stopped, finish it first: "
+            f"selfcorrect forget {shlex.quote(str(folder))}"
+        )
+
+
+@contextmanager
+def sole_access(folder: Path) -> Iterator[None]:
     """The operating system's lock, which dies with its holder."""
     if folder.exists() and not (folder / MANIFEST).exists():
         strangers = [folder] if folder.is_file() else list(folder.iterdir())

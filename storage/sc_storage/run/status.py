@@ -14,7 +14,7 @@ from sc_storage.ledger.tables import attempts, executions
 from sc_storage.pool.manifest import Manifest
 from sc_storage.pool.units import LOSSES
 from sc_storage.run.evidence import RunEvidence
-from sc_storage.run.locks import has_writer
+from sc_storage.run.locks import FORGETTING, has_writer
 
 Rows = list[dict[str, Any]]
 COUNTED = (
@@ -124,6 +124,8 @@ def _next_step(
     train = f"selfcorrect train CONFIG --run {run}"
     if state == "running":
         return "wait; `sql`, `audit` and `report` work meanwhile."
+    if (folder / FORGETTING).exists():
+        return f"finish erasing rows: selfcorrect forget {run}"
     if state == "damaged":
         return f"restore the damaged files from the cache or the mirror: {train}"
     if state in ("failed", "killed", "interrupted"):
