@@ -88,5 +88,5 @@ def test_files_are_synced_as_windows_requires(tmp_path, monkeypatch):
         (out / name).write_text(name)
     (out / "copied").chmod(stat.S_IREAD)
     cache = Cache(tmp_path / "cache")
-    cache.put("key", out, {}, "me")
-    assert (out / "weights").stat().st_ino in synced and cache.intact("key")
+    product = cache.put(out, {})
+    assert (out / "weights").stat().st_ino in synced and not cache.damage(product)
