@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from sc_core.base.errors import SelfcorrectError
-from sc_core.base.stored import MANIFEST, read_stored
+from sc_core.base.stored import MANIFEST
 from sc_core.provenance.bundle import Bundle
 from sc_core.provenance.changes import VALUE_KEYS
 from sc_core.provenance.fingerprint import Fingerprint
 from sc_core.settings.sections import Settings
+from sc_storage.pool.manifest import Manifest
 
 log = logging.getLogger("selfcorrect")
 
@@ -33,7 +34,7 @@ def warn_of_edited_value(folder: Path, bundle: Bundle, stored: Settings, used: S
     trained_with = bundle.value or {}
     try:
         if not trained_with and (folder / MANIFEST).exists():  # A run of format 1.
-            trained_with = read_stored(folder, MANIFEST)["reads"]
+            trained_with = Manifest.read(folder).reads
         before, now = stored.flat(), used.flat()
         kept = {key: trained_with[key] for key in trained_with if before.get(key) == now.get(key)}
         edited = edited_value(stored, kept)

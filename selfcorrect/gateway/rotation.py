@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from sc_core.base.errors import SelfcorrectError
-from sc_core.base.stored import MANIFEST, read_stored
+from sc_storage.pool.manifest import Manifest
 from selfcorrect.gateway.segments import Segments, count_lines
 
 #: The first warning comes when there is room for no more than so many further files.
@@ -52,12 +52,12 @@ class Rotation:
 def taken_in(run: Path | None) -> dict[str, int]:
     """How many bytes of each file the run has read. A log's files have names like no others."""
     try:
-        batches = read_stored(run, MANIFEST).get("batches", {}) if run else {}
+        seal = Manifest.read(run).last_seal if run else None
     except (SelfcorrectError, OSError):
         return {}  # The run has not begun.
     ends: dict[str, int] = {}
-    for by_split in batches.values():
-        for span in (span for batch in by_split.values() for span in batch["spans"]):
+    for spans in seal.holdings.offsets.values() if seal else ():
+        for span in spans:
             name = Path(span["name"]).name
-            ends[name] = max(ends.get(name, 0), span["end"] or 0)
+            ends[name] = max(ends.get(name, 0), span.get("end") or 0)
     return ends

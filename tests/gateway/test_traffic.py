@@ -9,12 +9,19 @@ import pytest
 from support.logs import warnings_said
 
 from sc_core.base.errors import SelfcorrectError
-from sc_core.base.stored import FORMAT, MANIFEST, write_json
 from sc_core.data.spans import find_news
 from sc_core.problems import build_problem
 from sc_core.problems.rows import read_rows
+from sc_storage.pool.manifest import Manifest
+from sc_storage.pool.seals import Holdings, Seal
 from selfcorrect.gateway import traffic
 from selfcorrect.gateway.traffic import TrafficLog
+
+
+def seal_spans(run, spans):
+    """Make the folder a run whose one iteration has read those spans."""
+    seal = Seal(1, {}, 1, {}, 1, None, {}, None, {}, Holdings(offsets={"train": spans}))
+    Manifest(run, validation=[None], known_seals={1: seal}).write()
 
 
 def row(number, draft="cat"):
@@ -128,8 +135,7 @@ def test_deleting_rows_that_no_run_has_taken_in_is_said_beforehand_and_counted(t
     assert len(said) == 1 and "nearly full" in said[0]
 
     spans = [asdict(span) for span in find_news(tmp_path / "log").spans]
-    batches = {"prompts": {"train": {"source": "log", "spans": spans}}}
-    write_json(tmp_path / MANIFEST, {"format": FORMAT, "batches": batches})
+    seal_spans(tmp_path, spans)
     with warnings_said() as said:
         counts = fill(20)
     assert counts["deleted_files"] and not counts["deleted_rows_not_taken_in"] and not said
