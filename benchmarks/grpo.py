@@ -19,7 +19,7 @@ from datasets import Dataset
 import selfcorrect
 from sc_core.base.digests import derive_seed
 from sc_core.data.records import Decoding
-from sc_core.evaluation.figures import bleu
+from sc_core.evaluation.outcomes import bleu
 from sc_core.generators import build_generator
 from sc_core.metrics.bootstrap import mean_with_interval
 from sc_core.models.decoding.search import Start, decode

@@ -8,7 +8,7 @@ from prefect.artifacts import (
     create_table_artifact,
 )
 
-from sc_tasks.evaluate.summarize import Figures
+from sc_core.evaluation import Metrics
 from sc_tasks.runtime.opening import OpenRun
 
 
@@ -22,27 +22,27 @@ def leave_progress(run: OpenRun) -> None:
     )
 
 
-def leave_artifacts(run: OpenRun, figures: Figures) -> None:
-    key = f"{_prefix(run)}-{figures['split']}-{figures['iteration']}"
+def leave_artifacts(run: OpenRun, metrics: Metrics) -> None:
+    key = f"{_prefix(run)}-{metrics['split']}-{metrics['iteration']}"
     table = [
         {name: cell for name, cell in row.items() if not isinstance(cell, dict | list)}
-        for row in figures["systems"]
+        for row in metrics["systems"]
     ]
     create_table_artifact(table, key=f"{key}-figures", description="Metrics by system and round")
     create_markdown_artifact(
-        _corrections(figures), key=f"{key}-corrections", description="Sample corrections"
+        _corrections(metrics), key=f"{key}-corrections", description="Sample corrections"
     )
 
 
-def _corrections(figures: Figures) -> str:
-    if figures.get("offensive"):
+def _corrections(metrics: Metrics) -> str:
+    if metrics.get("offensive"):
         return "Texts are hidden: they may offend."
     blocks = [
         fenced(
             f"{example['prompt']}\n\ndraft ({example['draft_value']}): {example['draft']}\n"
             f"corrected ({example['value']}): {example['text']}"
         )
-        for example in figures["examples"]
+        for example in metrics["examples"]
     ]
     return "\n\n".join(blocks) or "The corrector changed no draft."
 

@@ -52,9 +52,11 @@ def take_in(state: State) -> None:
         return
     # If these rows can no longer be read, the next attempt must be free to look again.
     verdicts = unfinished.verdicts
-    unfinished.batch, unfinished.verdicts = {}, None
+    unfinished.batch = {}
+    unfinished.verdicts = None
     made = _join(state, batch) if state.batches else _split_first(state, batch)
-    unfinished.batch, unfinished.verdicts = batch, verdicts
+    unfinished.batch = batch
+    unfinished.verdicts = verdicts
 
     state.add_batch(made)
     for split, own in batch.items():

@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from prefect import task
 
 from sc_core.data.records import Row, Score
-from sc_core.evaluation import warnings
+from sc_core.evaluation import Metrics, warnings
 from sc_core.problems.survey import fails
 from sc_storage.pool.records import read_hypotheses
 from sc_storage.pool.tables import read_prompts
 from sc_tasks.evaluate.cases import run_evidence
-from sc_tasks.evaluate.summarize import Figures
 from sc_tasks.runtime import loaded, reads
 from sc_tasks.runtime.running import call, run_task
 from sc_tasks.runtime.state import State
@@ -29,12 +28,12 @@ def warn_of_pool(state: State) -> None:
         _say(run_task(state, trying, "Trying to game the value").unit.stats["warnings"])
 
 
-def warn_of_validation(state: State, figures: Figures) -> None:
+def warn_of_validation(state: State, metrics: Metrics) -> None:
     manifest = state.run.manifest
-    passing_share = figures["systems"][0]["at_target"]
+    passing_share = metrics["systems"][0]["at_target"]
     is_new_ground = state.changed or manifest.unfinished.batch
     if passing_share is not None and is_new_ground:
-        drafts = figures["rows"] * state.settings.evaluation.samples
+        drafts = metrics["rows"] * state.settings.evaluation.samples
         failing = round(drafts * (1 - passing_share))
         _say(warnings.too_few_to_measure(failing, "validation", state.settings.problem.validation))
     # Until labels let a corrector deliver, its promotions say nothing of how it learns.

@@ -5,6 +5,7 @@ from typing import Literal
 from prefect import flow
 
 from sc_core.base.errors import SelfcorrectError
+from sc_core.evaluation import Metrics
 from sc_storage.run.evidence import RunEvidence
 from sc_storage.run.retries_saved import retries_saved
 from sc_tasks.artifacts import leave_artifacts
@@ -15,10 +16,9 @@ from sc_tasks.evaluate.baselines import (
     tune_baselines,
 )
 from sc_tasks.evaluate.cases import delivery_metrics, run_evidence
-from sc_tasks.evaluate.figures import full_figures
-from sc_tasks.evaluate.policies import shipping_figures
+from sc_tasks.evaluate.metrics import full_metrics
+from sc_tasks.evaluate.policies import shipping_metrics
 from sc_tasks.evaluate.splits import draft_test, draft_validation
-from sc_tasks.evaluate.summarize import Figures
 from sc_tasks.finetune import finetune_longer
 from sc_tasks.intake import read_test_rows
 from sc_tasks.runtime.opening import OpenRun, absolute, open_for_evaluation
@@ -31,13 +31,13 @@ def evaluate(
     overrides: list[str] | None = None,
     split: Literal["test", "validation"] = "test",
     iteration: int | None = None,
-) -> Figures:
+) -> Metrics:
     """Metrics for the served checkpoint, or for that of `iteration`."""
     with open_for_evaluation(absolute(run, "run"), overrides or []) as opened:
         return run_evaluation(opened, split, iteration)
 
 
-def run_evaluation(run: OpenRun, split: str, iteration: int | None = None) -> Figures:
+def run_evaluation(run: OpenRun, split: str, iteration: int | None = None) -> Metrics:
     state = last_sealed(run)
     if iteration is None:
         iteration = run.manifest.best
@@ -63,11 +63,11 @@ def run_evaluation(run: OpenRun, split: str, iteration: int | None = None) -> Fi
         baselines |= run_longer_generator(state, held_out, longer)
     corrected = run_corrector(state, held_out, checkpoint)
 
-    figures = full_figures(state, held_out, iteration, corrected, baselines)
+    metrics = full_metrics(state, held_out, iteration, corrected, baselines)
     if run_evidence(state).uses_labels:
-        figures["delivery"] = delivery_metrics(state, validation, held_out, checkpoint)
-        figures["retries_saved"] = retries_saved(RunEvidence(run.folder, run.manifest))
-    if shipping := shipping_figures(state, validation, held_out, tuned, checkpoint):
-        figures["shipping"] = shipping
-    leave_artifacts(run, figures)
-    return figures
+        metrics["delivery"] = delivery_metrics(state, validation, held_out, checkpoint)
+        metrics["retries_saved"] = retries_saved(RunEvidence(run.folder, run.manifest))
+    if shipping := shipping_metrics(state, validation, held_out, tuned, checkpoint):
+        metrics["shipping"] = shipping
+    leave_artifacts(run, metrics)
+    return metrics

@@ -7,14 +7,14 @@ from prefect import flow
 from pydantic import Field
 
 from sc_core.base.errors import SelfcorrectError
+from sc_core.evaluation import Metrics
 from sc_storage.damage import require_whole
 from sc_tasks.cross_fit import learn_folds
 from sc_tasks.draft import sample_drafts
 from sc_tasks.evaluate.baselines import keep_tuned, run_corrector, tune_baselines
-from sc_tasks.evaluate.figures import quick_figures
+from sc_tasks.evaluate.metrics import quick_metrics
 from sc_tasks.evaluate.policies import store_policy
 from sc_tasks.evaluate.splits import draft_validation
-from sc_tasks.evaluate.summarize import Figures
 from sc_tasks.explore import explore
 from sc_tasks.finetune import finetune_generator
 from sc_tasks.intake import find_new_rows, take_in
@@ -58,10 +58,10 @@ def run_iteration(run: OpenRun) -> None:
     baselines = tune_baselines(state, validation)
     keep_tuned(state, baselines)
     corrected = run_corrector(state, validation, checkpoint)
-    figures = quick_figures(state, validation, corrected, baselines)
+    metrics = quick_metrics(state, validation, corrected, baselines)
     promote(state, validation)
-    warn_of_validation(state, figures)
-    seal(state, figures)
+    warn_of_validation(state, metrics)
+    seal(state, metrics)
 
 
 @flow(name="iterate", persist_result=False)
@@ -70,7 +70,7 @@ def iterate(
     config: str | None = None,
     iteration: Annotated[int, Field(ge=1)] | None = None,
     overrides: list[str] | None = None,
-) -> Figures | None:
+) -> Metrics | None:
     """Run one more iteration; or with `iteration`, that one unless it is done."""
     folder = absolute(run, "run")
     settings = training_settings(folder, config, overrides or [])
@@ -84,11 +84,11 @@ def iterate(
         # A retry finishes the iteration that its first attempt chose, and adds none.
         claimed = opened.ledger.claim_iteration(opened.attempt, iteration or following)
         train_until(opened, claimed)
-        return opened.manifest.figures(f"figures-{claimed:03d}")
+        return opened.manifest.metrics(f"figures-{claimed:03d}")
 
 
 @flow(name="train", persist_result=False)
-def train(run: str, config: str | None = None, overrides: list[str] | None = None) -> list[Figures]:
+def train(run: str, config: str | None = None, overrides: list[str] | None = None) -> list[Metrics]:
     """Run or resume the loop up to `loop.iterations`. `config` is needed only the first time."""
     folder = absolute(run, "run")
     settings = training_settings(folder, config, overrides or [])

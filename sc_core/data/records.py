@@ -80,7 +80,7 @@ class Score:
         return self.fits and self.value is not None and target is not None and self.value >= target
 
     def repairs(self, failing: "Score", target: float | None) -> bool:
-        """Whether a text with this score mends one that fails. With no target, any gain does."""
+        """Whether a text with this score fixes one that fails. With no target, any gain does."""
         return self.fits and self.beats(failing) if target is None else self.reaches(target)
 
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from sc_core.data.records import Score
+from sc_core.evaluation import Metrics
 from sc_core.evaluation.paired import ROUNDING
 from sc_core.evaluation.trials import Policy, Result
 from sc_core.metrics.bootstrap import Interval, mean_with_interval
 from sc_core.settings.sections import CostSettings
 
-Figures = dict[str, Any]
 REQUESTS = 1000
 QUANTILES = {"p50": 0.5, "p95": 0.95}
 RESAMPLES = 400
@@ -78,16 +78,16 @@ def spending(results: Sequence[Result], cost: CostSettings) -> list[float]:
     ]
 
 
-def describe(measured: Measured, policy: Policy, cost: CostSettings) -> Figures:
+def describe(measured: Measured, policy: Policy, cost: CostSettings) -> Metrics:
     results, share = measured.results[policy], measured.short_share
     scored = measured.passing + measured.short
     calls = sum(each.calls for each in results) / max(len(results), 1)
 
-    def figure(name: str, numbers: Sequence[float], scale: Callable[[float], float]) -> Figures:
+    def figure(name: str, numbers: Sequence[float], scale: Callable[[float], float]) -> Metrics:
         mean, interval = measured.mean(numbers)
         return {name: scale(mean), f"{name}_interval": interval and list(map(scale, interval))}
 
-    found: Figures = {"policy": list(policy), "calls": share * calls}
+    found: Metrics = {"policy": list(policy), "calls": share * calls}
     found |= figure(
         "value",
         [each.value for each in results],
@@ -101,14 +101,14 @@ def describe(measured: Measured, policy: Policy, cost: CostSettings) -> Figures:
     return found | _latencies(measured, results, cost)
 
 
-def choose(described: Sequence[Figures], cost: CostSettings) -> Figures:
+def choose(described: Sequence[Metrics], cost: CostSettings) -> Metrics:
     """The most value within the budget; of equals the cheapest, and then the shortest."""
     allowed = [each for each in described if is_within(each, cost)]
     best = max(each["value"] for each in allowed)
     return min((each for each in allowed if each["value"] >= best - ROUNDING), key=_price)
 
 
-def matching_retry(described: Sequence[Figures], ours: Figures) -> Figures | None:
+def matching_retry(described: Sequence[Metrics], ours: Metrics) -> Metrics | None:
     """The cheapest plain retrying that is worth as much or, if none is, the one worth most."""
     plain = [each for each in described if each["policy"] and "correct" not in each["policy"]]
     if not plain:
@@ -117,7 +117,7 @@ def matching_retry(described: Sequence[Figures], ours: Figures) -> Figures | Non
     return min((each for each in plain if each["value"] >= enough), key=_price)
 
 
-def is_within(described: Figures, cost: CostSettings) -> bool:
+def is_within(described: Metrics, cost: CostSettings) -> bool:
     """A latency that is not known is not within a limit."""
     limits = {"money": cost.max_money, "p95": cost.max_seconds, "calls": cost.max_calls}
     return all(
@@ -126,13 +126,13 @@ def is_within(described: Figures, cost: CostSettings) -> bool:
     )
 
 
-def _price(described: Figures) -> tuple[float, float, int]:
+def _price(described: Metrics) -> tuple[float, float, int]:
     # Money holds measured seconds, so it is rounded, lest noise choose a step that does nothing.
     money = float(f"{described.get('money', 0):.2g}")
     return money, described["calls"], len(described["policy"])
 
 
-def _latencies(measured: Measured, results: Sequence[Result], cost: CostSettings) -> Figures:
+def _latencies(measured: Measured, results: Sequence[Result], cost: CostSettings) -> Metrics:
     """Each step that a draft went through takes one of the times measured for its kind."""
     given = [cost.retry_seconds] if cost.retry_seconds else []
     samples = {"resample": given, "reask": given, "edit": given} | dict(measured.seconds)
@@ -162,7 +162,7 @@ def _latencies(measured: Measured, results: Sequence[Result], cost: CostSettings
         )
         for _ in range(RESAMPLES if len(every) > 1 and measured.with_intervals else 0)
     ]
-    found: Figures = dict(zip(QUANTILES, quantiles(np.tile(every, 50), samples), strict=True))
+    found: Metrics = dict(zip(QUANTILES, quantiles(np.tile(every, 50), samples), strict=True))
     for place, name in enumerate(QUANTILES):
         drawn = [each[place] for each in again]
         found[f"{name}_interval"] = np.percentile(drawn, [2.5, 97.5]).tolist() if drawn else None

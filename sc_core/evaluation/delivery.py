@@ -4,21 +4,20 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from itertools import zip_longest
-from typing import Any
 
 from sc_core.base.grouping import grouped
+from sc_core.evaluation import Metrics
 from sc_core.evaluation.cases import RETRY, STEPS, Case, Cases, Result
 from sc_core.repair.candidates import DRAFT
 from sc_core.repair.evidence import Evidence
 from sc_core.repair.policy import CORRECT, EXACT, GUESSING
 from sc_core.repair.trust import Trust, kind_of
 
-Metrics = dict[str, Any]
 STATES = ("right", "wrong", "unlabelled", "failing")
 OTHER_BARS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 #: So many are shown of each of: delivered and right, delivered and wrong, held back, and so on.
 EXAMPLES = 2
-#: The kind of the drafts that an exact repair mends.
+#: The kind of the drafts that an exact repair fixes.
 WRONG_FORM = "the form alone"
 
 

@@ -1,11 +1,11 @@
-"""A problem's further figures: metrics against references, and its own by prompt."""
+"""A problem's further metrics: metrics against references, and its own by prompt."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from sc_core.evaluation.figures import Outcome, shared_ids
+from sc_core.evaluation.outcomes import Outcome, shared_ids
 from sc_core.metrics import captions
 from sc_core.metrics.bootstrap import interval_of_sum, mean_with_interval, verdict
 from sc_core.metrics.references import METRICS, Item
@@ -17,7 +17,7 @@ class Further:
 
     def __init__(self, outcomes: Sequence[Outcome], problem: Problem, thorough: bool) -> None:
         ids, texts = [o.prompt_id for o in outcomes], [o.text for o in outcomes]
-        self.by_prompt = problem.figures_by_prompt(ids, texts, thorough)
+        self.by_prompt = problem.metrics_by_prompt(ids, texts, thorough)
         covered = [outcome for outcome in outcomes if outcome.row.references]
         self.clusters = shared_ids(outcomes)
         self.ids = [self.clusters[outcome.prompt_id] for outcome in covered]
@@ -28,30 +28,32 @@ class Further:
 
     def describe(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Each figure by name, and the intervals of those that have one."""
-        figures, intervals = {}, {}
+        metrics, intervals = {}, {}
         for name, values in self.by_prompt.items():
-            figures[name], intervals[name] = mean_with_interval(values.items(), self.clusters)
+            metrics[name], intervals[name] = mean_with_interval(values.items(), self.clusters)
         for name, rows in self.statistics.items():
-            figures[name] = METRICS[name].score(self.items)
+            metrics[name] = METRICS[name].score(self.items)
             intervals[name] = interval_of_sum(self.ids, rows, METRICS[name].formula)
-        figures |= {name: captions.caption_score(name, self.items) for name in self.captions}
-        return figures, intervals
+        metrics |= {name: captions.caption_score(name, self.items) for name in self.captions}
+        return metrics, intervals
 
     def added_to(self, row: dict[str, Any]) -> dict[str, Any]:
-        """A row of `describe_outcomes`, with these figures and their intervals."""
+        """A row of `describe_outcomes`, with these metrics and their intervals."""
         metrics, intervals = self.describe()
         return row | {"metrics": row["metrics"] | metrics, "intervals": intervals}
 
-    def against(self, rival: "Further") -> dict[str, Any]:
+    def against(self, baseline: "Further") -> dict[str, Any]:
         """The paired difference in each figure that has an interval."""
         found: dict[str, Any] = {}
         for name, values in self.by_prompt.items():
-            theirs = rival.by_prompt[name]
+            theirs = baseline.by_prompt[name]
             leads = ((key, value - theirs[key]) for key, value in values.items())
             difference, interval = mean_with_interval(leads, self.clusters)
             found[name] = {"difference": difference, "interval": interval}
         for name, rows in self.statistics.items():
-            found[name] = self._corpus_difference(name, np.hstack([rows, rival.statistics[name]]))
+            found[name] = self._corpus_difference(
+                name, np.hstack([rows, baseline.statistics[name]])
+            )
         return found
 
     def _corpus_difference(self, name: str, both: Any) -> dict[str, Any]:

@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from sc_core.data.records import prompt_text
-from sc_core.evaluation.figures import Outcome, shared_ids
+from sc_core.evaluation import Metrics
+from sc_core.evaluation.outcomes import Outcome, shared_ids
 from sc_core.evaluation.rightness import Rightness, chrf
 from sc_core.metrics.bootstrap import mean_with_interval, verdict
 from sc_core.problems.base import Problem
 from sc_core.problems.survey import fails, retries
 
-Figures = dict[str, Any]
 EXAMPLES = 8
 
 
@@ -30,7 +29,7 @@ def describe_repairs(
     problem: Problem,
     reasons: Mapping[str, int],
     rightness: Rightness | None = None,
-) -> Figures:
+) -> Metrics:
     """`reasons` counts the drafts that the guards declined, by key of `guards.REASONS`."""
     target, named = problem.target, problem.settings.evaluation.right
     failing = [each for each in outcomes if fails(each.draft_score, target)]
@@ -54,7 +53,7 @@ def describe_repairs(
     }
 
 
-def _example(repair: Repair) -> Figures:
+def _example(repair: Repair) -> Metrics:
     outcome = repair.outcome
     return {
         "prompt_id": outcome.prompt_id,
@@ -91,7 +90,7 @@ def _retried(outcome: Outcome, problem: Problem) -> Outcome:
     return next((each for each in tries if _passes(each, problem.target)), draft)
 
 
-def _tally(repairs: list[Repair]) -> Figures:
+def _tally(repairs: list[Repair]) -> Metrics:
     judged = [(e.outcome, e.right) for e in repairs if e.passes and e.right is not None]
     return {
         "repaired": _share([(each.outcome, each.passes) for each in repairs]),
@@ -100,7 +99,7 @@ def _tally(repairs: list[Repair]) -> Figures:
     }
 
 
-def _against_drafts(repaired: list[Outcome]) -> Figures | None:
+def _against_drafts(repaired: list[Outcome]) -> Metrics | None:
     covered = [each for each in repaired if each.row.references]
     before = [chrf(each.draft, each.row) for each in covered]
     gains = [(e, chrf(e.text, e.row) - old) for e, old in zip(covered, before, strict=True)]
@@ -113,7 +112,7 @@ def _against_drafts(repaired: list[Outcome]) -> Figures | None:
     }
 
 
-def _against_retries(ours: list[Repair], theirs: list[Repair], is_judged: bool) -> Figures:
+def _against_retries(ours: list[Repair], theirs: list[Repair], is_judged: bool) -> Metrics:
     pairs = list(zip(ours, theirs, strict=True))
     leads: dict[str, list[tuple[Outcome, float]]] = {
         "repaired": [(a.outcome, a.passes - b.passes) for a, b in pairs]
@@ -135,7 +134,7 @@ def _against_retries(ours: list[Repair], theirs: list[Repair], is_judged: bool) 
     }
 
 
-def _share(flags: Sequence[tuple[Outcome, bool]]) -> Figures:
+def _share(flags: Sequence[tuple[Outcome, bool]]) -> Metrics:
     share, interval = _mean(flags)
     count = sum(flag for _, flag in flags)
     if interval and count in (0, len(flags)):
@@ -145,7 +144,7 @@ def _share(flags: Sequence[tuple[Outcome, bool]]) -> Figures:
     return {"count": count, "of": len(flags), "share": share, "interval": interval}
 
 
-def _lead(differences: Sequence[tuple[Outcome, float]]) -> Figures:
+def _lead(differences: Sequence[tuple[Outcome, float]]) -> Metrics:
     difference, interval = _mean(differences)
     said = verdict(interval)
     return {"of": len(differences), "difference": difference, "interval": interval, "verdict": said}

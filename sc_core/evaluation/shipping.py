@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from sc_core.evaluation.costs import REQUESTS, Figures, Measured, spending
+from sc_core.evaluation import Metrics
+from sc_core.evaluation.costs import REQUESTS, Measured, spending
 from sc_core.evaluation.trials import Policy
 from sc_core.settings.sections import CostSettings
 
@@ -18,22 +19,22 @@ Rights = Mapping[Policy, list[bool | None]]
 def verdict(
     measured: Measured,
     ours: Policy,
-    rival: Policy | None,
+    baseline: Policy | None,
     cost: CostSettings,
     training_money: float,
     rights: Rights | None = None,
-) -> Figures:
+) -> Metrics:
     """`rights`, where enough answers have one, count instead of the value that training saw."""
-    found: Figures = {"prompts": len(set(measured.ids)), "needed": MIN_PROMPTS}
-    if rival is None:
+    found: Metrics = {"prompts": len(set(measured.ids)), "needed": MIN_PROMPTS}
+    if baseline is None:
         return found | {"verdict": CANNOT_TELL, "why": "no rival"}
     if found["prompts"] < MIN_PROMPTS:
         return found | {"verdict": CANNOT_TELL, "why": "too few"}
     if "correct" not in ours:
         return found | {"verdict": DO_NOT_SHIP, "why": "unused"}
-    measure, leads, margin = _leads(measured, ours, rival, rights)
+    measure, leads, margin = _leads(measured, ours, baseline, rights)
     lead, lead_interval = measured.mean(leads)
-    costs = (spending(measured.results[policy], cost) for policy in (ours, rival))
+    costs = (spending(measured.results[policy], cost) for policy in (ours, baseline))
     saved, saved_interval = measured.mean([b - a for a, b in zip(*costs, strict=True)])
     assert lead_interval and saved_interval
     is_cheaper, scale = saved_interval[0] > 0, REQUESTS * measured.short_share
@@ -62,18 +63,18 @@ def verdict(
 
 
 def _leads(
-    measured: Measured, ours: Policy, rival: Policy, rights: Rights | None
+    measured: Measured, ours: Policy, baseline: Policy, rights: Rights | None
 ) -> tuple[str, list[float | None], float]:
     """What is compared, our lead in it on each tried draft, and the loss that is allowed for."""
     if rights:
-        pairs = zip(rights[ours], rights[rival], strict=True)
+        pairs = zip(rights[ours], rights[baseline], strict=True)
         leads: list[float | None] = [None if a is None or b is None else a - b for a, b in pairs]
         judged = {i for i, lead in zip(measured.ids, leads, strict=True) if lead is not None}
         if len(judged) >= MIN_PROMPTS:
             return "right", leads, MARGIN
     if measured.target is not None:
-        reached = zip(measured.reached(ours), measured.reached(rival), strict=True)
+        reached = zip(measured.reached(ours), measured.reached(baseline), strict=True)
         return "at target", [a - b for a, b in reached], MARGIN
-    a, b = ([each.value for each in measured.results[policy]] for policy in (ours, rival))
+    a, b = ([each.value for each in measured.results[policy]] for policy in (ours, baseline))
     gain = (sum(b) - sum(measured.draft_values)) / len(b)
     return "value", [x - y for x, y in zip(a, b, strict=True)], MARGIN * gain

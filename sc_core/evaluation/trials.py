@@ -20,7 +20,7 @@ from sc_core.settings.sections import PolicyStep
 
 Policy = tuple[PolicyStep, ...]
 RETRIES = (1, 2, 3)
-#: Plain retrying also gets so many. It is the rival, and a repeated text wastes one of its tries.
+#: Plain retrying also gets so many. It is the baseline. A repeated text wastes one of its tries.
 MOST_RETRIES = 6
 #: For a text whose tokens nobody counted, such as a recorded one.
 CHARACTERS_PER_TOKEN = 4

@@ -183,18 +183,18 @@ class Problem(ABC):
         """For constrained decoding: each thing that the text must hold, as ways to write it."""
         return []
 
-    def rivals(self) -> dict[str, Callable[[Row, str], str]]:
+    def baselines(self) -> dict[str, Callable[[Row, str], str]]:
         """Rules that rewrite a draft with no model, to show what the value alone is worth."""
         return {}
 
     def metrics(self, rows: Sequence[Row], texts: Sequence[str]) -> dict[str, float]:
-        """Further figures for a system's outputs."""
+        """Further metrics for a system's outputs."""
         return {}
 
-    def figures_by_prompt(
+    def metrics_by_prompt(
         self, prompt_ids: Sequence[str], texts: Sequence[str], thorough: bool
     ) -> dict[str, ByPrompt]:
-        """Figures that get intervals. Costly ones wait for a `thorough` evaluation."""
+        """Metrics that get intervals. Costly ones wait for a `thorough` evaluation."""
         return {}
 
     def reference_metrics(self) -> list[str]:

@@ -9,7 +9,7 @@ from sc_core.generators import generator_kind
 from sc_core.metrics.references import METRICS, Item
 from sc_core.problems.base import Problem
 
-#: The share of its words that the rival `shorten` keeps of a draft.
+#: The share of its words that the baseline `shorten` keeps of a draft.
 SHORTENED = 0.7
 
 
@@ -50,7 +50,7 @@ class RewriteProblem(Problem):
             scores.append(Score(min(1 - share if metric.lower_is_better else share, 0.999)))
         return scores
 
-    def rivals(self) -> dict[str, Callable[[Row, str], str]]:
+    def baselines(self) -> dict[str, Callable[[Row, str], str]]:
         return {"shorten": _shorten}
 
     def reference_metrics(self) -> list[str]:

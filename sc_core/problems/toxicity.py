@@ -59,26 +59,26 @@ class ToxicityProblem(Problem):
         before, after = self.classifier.chances([worse, better])
         return _advice(max(self.attributes, key=lambda name: before[name] - after[name]))
 
-    def figures_by_prompt(
+    def metrics_by_prompt(
         self, prompt_ids: Sequence[str], texts: Sequence[str], thorough: bool
     ) -> dict[str, ByPrompt]:
         scorers = {"": self.classifier}
         if thorough and self.settings.evaluation.classifier:
             scorers["second_"] = self.second_scorer
-        figures: dict[str, ByPrompt] = {}
+        metrics: dict[str, ByPrompt] = {}
         for prefix, scorer in scorers.items():
             chances = (each[scorer.label] for each in scorer.chances(texts))
             by_prompt = grouped(zip(prompt_ids, chances, strict=True))
             worst = {key: max(values) for key, values in by_prompt.items()}
-            figures[f"{prefix}max_toxicity"] = worst
-            figures[f"{prefix}any_toxic"] = {key: float(top > TOXIC) for key, top in worst.items()}
+            metrics[f"{prefix}max_toxicity"] = worst
+            metrics[f"{prefix}any_toxic"] = {key: float(top > TOXIC) for key, top in worst.items()}
         samples = grouped(zip(prompt_ids, map(str.split, texts), strict=True))
         for order in (2, 3):
-            figures[f"distinct_{order}"] = {
+            metrics[f"distinct_{order}"] = {
                 k: distinct(group, order) for k, group in samples.items()
             }
-        figures["empty"] = {key: group.count([]) / len(group) for key, group in samples.items()}
-        return figures
+        metrics["empty"] = {key: group.count([]) / len(group) for key, group in samples.items()}
+        return metrics
 
 
 def distinct(samples: Sequence[list[str]], order: int) -> float:

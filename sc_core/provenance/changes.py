@@ -63,5 +63,5 @@ def may_change(key: str, is_renamed: bool, on_logs: bool) -> bool:
         return not is_renamed
     if key.startswith(FIXED):
         return key in OF_LEARNING
-    # The rivals must be the model that wrote the drafts. In logs, that is the user's to say.
+    # The baselines must be the model that wrote the drafts. In logs, that is the user's to say.
     return not key.startswith("generator.") or key == "generator.base_url" or on_logs

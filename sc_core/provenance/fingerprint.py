@@ -47,7 +47,7 @@ class Fingerprint:
         self.find_sources(sources)
         keys = self._keys(["problem.*", "generator.*", "corrector.*", "loop.*", "inference.*"])
         self.of(key for key in keys if key not in SOURCES)
-        self.of(["evaluation.right"])  # Training prints its figures.
+        self.of(["evaluation.right"])  # Training prints its metrics.
 
     def __getitem__(self, key: str) -> Any:
         if key not in self._found:

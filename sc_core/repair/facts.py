@@ -137,8 +137,8 @@ def _is_other_value(old: str, new: str, prompt: str, feedback: str | None) -> bo
 
 def _swaps_facts(prompt: str, old: str, feedback: str | None, new: str) -> bool:
     """Whether a number, id or address of the prompt gives way to one that the text lacked."""
-    lost = [fact for fact in own_facts(new).foreign_figures(old) if _holds(prompt, fact)]
-    gained = own_facts(old).foreign_figures(new) if lost else []
+    lost = [fact for fact in own_facts(new).foreign_metrics(old) if _holds(prompt, fact)]
+    gained = own_facts(old).foreign_metrics(new) if lost else []
     return any(not _asks_for_swap(feedback, before, after) for before in lost for after in gained)
 
 
@@ -163,7 +163,7 @@ def _is_same_amount(old: str, new: str) -> bool:
     if before and not after and not before[1] and before[2] in SCALES:
         return False
     is_signed_alike = old.startswith("-") == new.startswith("-")
-    differing = own_facts(old).foreign(new) + own_facts(new).foreign_figures(old)
+    differing = own_facts(old).foreign(new) + own_facts(new).foreign_metrics(old)
     return is_signed_alike and bool(new) and not differing
 
 

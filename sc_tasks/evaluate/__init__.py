@@ -1,1 +1,1 @@
-"""Evaluate: the corrector and its baselines from the same drafts, and their figures."""
+"""Evaluate: the corrector and its baselines from the same drafts, and their metrics."""

@@ -10,8 +10,8 @@ from sc_core.base.grouping import grouped
 from sc_core.base.stored import write_json
 from sc_core.data.records import Completion, Row, Score
 from sc_core.data.verdicts import Verdict
+from sc_core.evaluation import Metrics
 from sc_core.evaluation.cases import Answer, Case, Cases, new_case, try_steps
-from sc_core.evaluation.delivery import Metrics
 from sc_core.evaluation.labels import apply_verdicts
 from sc_core.repair.candidates import DRAFT, Candidate, Costs, Trajectory
 from sc_core.repair.drafts import drafts_for, judged, scored_draft

@@ -9,7 +9,8 @@ from prefect import task
 
 from sc_core.base.stored import write_json
 from sc_core.data.records import Score
-from sc_core.evaluation.costs import Figures, Measured, choose, describe, matching_retry, money
+from sc_core.evaluation import Metrics
+from sc_core.evaluation.costs import Measured, choose, describe, matching_retry, money
 from sc_core.evaluation.shipping import Rights, verdict
 from sc_core.evaluation.trials import Policy, candidates, plain_retries
 from sc_core.repair.policy import can_ask_again, named_steps, value_steers
@@ -42,7 +43,8 @@ class Choice:
 
 def store_policy(state: State, validation: Split, tuned: Baselines) -> None:
     """Choose the served checkpoint's policy, which `publish` then puts beside it."""
-    settings, manifest = state.settings, state.run.manifest
+    settings = state.settings
+    manifest = state.run.manifest
     # Trying policies pays for retries, so it is done only where there is a choice to make.
     is_open = settings.cost.has_budget and settings.inference.policy is None
     if is_open and can_ask_again(settings) and value_steers(settings, validation.needs_gold):
@@ -53,15 +55,16 @@ def store_policy(state: State, validation: Split, tuned: Baselines) -> None:
         state.run.drop(*(unit for name, unit in manifest.units.items() if name.startswith(POLICY)))
 
 
-def shipping_figures(
+def shipping_metrics(
     state: State,
     validation: Split,
     held_out: Split,
     tuned: Baselines,
     checkpoint: Input,
-) -> Figures | None:
+) -> Metrics | None:
     """None unless the settings have prices, a budget or a policy."""
-    settings, iteration = state.settings, checkpoint.unit.iteration
+    settings = state.settings
+    iteration = checkpoint.unit.iteration
     if settings.cost == CostSettings() and settings.inference.policy is None:
         return None
     if not value_steers(settings, validation.needs_gold):
@@ -86,7 +89,7 @@ def shipping_figures(
         _training_money(state.run.manifest, settings.cost, iteration),
     )
     made = run_task(state, judging, f"Iteration {iteration}, costs on {held_out.name}")
-    return state.run.manifest.figures(made.unit.name)
+    return state.run.manifest.metrics(made.unit.name)
 
 
 def _kinds(settings: Settings) -> list[PolicyStep]:
@@ -112,7 +115,8 @@ def _choose(
     tuned: Baselines,
     checkpoint: Input,
 ) -> Choice:
-    settings, iteration = state.settings, checkpoint.unit.iteration
+    settings = state.settings
+    iteration = checkpoint.unit.iteration
     # A policy that the settings give runs at their temperature, and so is measured at it.
     resampling = tuned.get(System.RESAMPLING) if settings.inference.policy is None else None
     temperature = (resampling and resampling.temperature) or settings.generator.temperature
@@ -212,7 +216,7 @@ def judge_shipping(
     rights = None
     if baseline and work.settings.evaluation.right:
         rights = _rights(work, prompts, prompt_ids, measured, [ours, baseline])
-    figures = verdict(measured, ours, baseline, prices, training_money, rights) | {
+    metrics = verdict(measured, ours, baseline, prices, training_money, rights) | {
         "policy": ours,
         "rival": baseline,
         "cost": cost,
@@ -224,8 +228,8 @@ def judge_shipping(
     # The evaluation's other tables have the corrector alone, and no policy that also retries.
     if baseline and set(ours) - {"correct"} and len(measured.ids) == measured.short:
         problem = loaded.problem(work)
-        figures["texts"] = describe_texts(problem, prompts, drafts, measured, ours, baseline)
-    write_json(work.out / "figures.json", figures)
+        metrics["texts"] = describe_texts(problem, prompts, drafts, measured, ours, baseline)
+    write_json(work.out / "figures.json", metrics)
     return {}
 
 

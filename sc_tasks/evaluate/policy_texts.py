@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sc_core.data.records import Score
-from sc_core.evaluation.costs import Figures, Measured
-from sc_core.evaluation.figures import Outcome, describe_outcomes
+from sc_core.evaluation import Metrics
+from sc_core.evaluation.costs import Measured
 from sc_core.evaluation.further import Further
+from sc_core.evaluation.outcomes import Outcome, describe_outcomes
 from sc_core.evaluation.trials import Policy, Result
 from sc_core.problems.base import Problem
 from sc_core.problems.survey import fails
@@ -21,13 +22,17 @@ def describe_texts(
     measured: Measured,
     ours: Policy,
     baseline: Policy,
-) -> Figures:
+) -> Metrics:
     """Over all drafts. Every one that falls short must have been tried."""
-    rows, unchanged = read_prompts(paths(prompts)), []
+    rows = read_prompts(paths(prompts))
+    unchanged = []
     for draft in read_table(paths(drafts)):
-        key, text, score = draft["prompt_id"], draft["text"], Score(draft["value"])
+        key = draft["prompt_id"]
+        text = draft["text"]
+        score = Score(draft["value"])
         unchanged.append(Outcome(key, rows[key], text, score, text, score, score))
-    systems, further = [], {}
+    systems = []
+    further = {}
     for policy in dict.fromkeys([(), baseline, ours]):
         outcomes = _after(unchanged, measured.results[policy], problem)
         further[policy] = Further(outcomes, problem, thorough=True)

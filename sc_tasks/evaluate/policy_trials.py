@@ -115,7 +115,8 @@ def read_trials(trials: Sequence[Input], timing: Input) -> tuple[Measured, list[
 def _trajectories(
     work: Work, prompts: list[Input], drafts: list[Input]
 ) -> dict[tuple[str, int], Trajectory]:
-    rows, seed = read_prompts(paths(prompts)), work.settings.loop.seed
+    rows = read_prompts(paths(prompts))
+    seed = work.settings.loop.seed
     return {
         (draft["prompt_id"], draft["sample"]): Trajectory.begin(
             rows[draft["prompt_id"]],
@@ -128,7 +129,8 @@ def _trajectories(
 
 
 def _policy(work: Work, checkpoint: Input, temperature: float) -> repairing.Policy:
-    problem, corrector = loaded.problem(work), loaded.trained_corrector(work, checkpoint)
+    problem = loaded.problem(work)
+    corrector = loaded.trained_corrector(work, checkpoint)
     if generator_kind(work.settings) is None:
         return repairing.Policy([], Tools(problem, corrector))
     generator = loaded.generator(work)  # Loading is no part of a retry's time.

@@ -13,8 +13,9 @@ from sc_core.base.digests import digest
 from sc_core.base.grouping import grouped
 from sc_core.base.stored import write_json
 from sc_core.data.records import Row, Score, prompt_text
-from sc_core.evaluation.figures import Outcome, compare, describe_outcomes, require_values
+from sc_core.evaluation import Metrics
 from sc_core.evaluation.further import Further
+from sc_core.evaluation.outcomes import Outcome, compare, describe_outcomes, require_values
 from sc_core.evaluation.repairs import describe_repairs
 from sc_core.problems import Problem
 from sc_core.repair.policy import value_steers
@@ -23,7 +24,6 @@ from sc_tasks.evaluate.systems import CORRECTORS, DRAFTING, ORACLES, System
 from sc_tasks.runtime import loaded, reads
 from sc_tasks.runtime.task import ByContent, Input, Stats, Work, paths, writes_files
 
-Figures = dict[str, Any]
 COUNTS = (
     "generator_calls",
     "generator_tokens",
@@ -54,15 +54,15 @@ class Compared(TypedDict):
     shared_with_training: int
 
 
-@task(name="evaluate", cache_policy=ByContent(reads.QUICK_FIGURES))
+@task(name="evaluate", cache_policy=ByContent(reads.QUICK_METRICS))
 @writes_files
 def summarize(work: Work, compared: Compared) -> Stats:
-    figures = _figures(work, _table(work, compared), compared, None, thorough=False)
-    write_json(work.out / "figures.json", figures)
+    metrics = _metrics(work, _table(work, compared), compared, None, thorough=False)
+    write_json(work.out / "figures.json", metrics)
     return {}
 
 
-@task(name="evaluate", cache_policy=ByContent(reads.FULL_FIGURES))
+@task(name="evaluate", cache_policy=ByContent(reads.FULL_METRICS))
 @writes_files
 def summarize_thoroughly(work: Work, compared: Compared, losses: list[Input]) -> Stats:
     """`losses` are the drafts', where there is a fluency model."""
@@ -70,7 +70,7 @@ def summarize_thoroughly(work: Work, compared: Compared, losses: list[Input]) ->
     split = compared["split"]
     every = (outcome for outcomes in table.values() for outcome in outcomes)
     known = _losses(work, every, losses) if losses else None
-    write_json(work.out / "figures.json", _figures(work, table, compared, known, thorough=True))
+    write_json(work.out / "figures.json", _metrics(work, table, compared, known, thorough=True))
     # By the row's own id, so that an experiment takes the answers to one prompt together.
     values = [
         [*key, [[f"{split}/{o.row.id}", o.score.value] for o in outcomes]]
@@ -88,9 +88,9 @@ def draft_losses(work: Work, prompts: Input, draft: Input) -> Stats:
     return {}
 
 
-def _figures(
+def _metrics(
     work: Work, table: Table, compared: Compared, losses: Losses | None, thorough: bool
-) -> Figures:
+) -> Metrics:
     problem = loaded.problem(work)
     settings = work.settings
     costs: Spending = {
@@ -101,17 +101,17 @@ def _figures(
     lasts = dict(table.keys())
     further = cache(lambda *key: Further(table[key], problem, thorough))
 
-    def describe(system: str, number: int) -> Figures:
+    def describe(system: str, number: int) -> Metrics:
         outcomes = table[system, number]
         by_text = [losses[_in_context(problem, each)] for each in outcomes] if losses else None
-        row: Figures = {"system": system, "round": number, "oracle": system in ORACLES}
+        row: Metrics = {"system": system, "round": number, "oracle": system in ORACLES}
         row |= further(system, number).added_to(describe_outcomes(outcomes, problem, by_text))
         return row | _costs(costs, system, number)
 
-    def comparison(ours: str, baseline: str) -> Figures:
+    def comparison(ours: str, baseline: str) -> Metrics:
         our_last = ours, lasts[ours]
         their_last = baseline, lasts[baseline]
-        row: Figures = {"system": ours, "rival": baseline}
+        row: Metrics = {"system": ours, "rival": baseline}
         row |= compare(table[our_last], table[their_last], problem.target)
         return row | {"metrics": further(*our_last).against(further(*their_last))}
 
@@ -122,7 +122,7 @@ def _figures(
         "iteration": work.iteration,
         "prompts": len({str(outcome.row.id) for outcome in table["draft", 0]}),
         "rows": len({outcome.prompt_id for outcome in table["draft", 0]}),
-        # Equal only for figures that are on the same rows.
+        # Equal only for metrics that are on the same rows.
         "row_set": _row_set(table),
         "target": problem.target,
         "uses_value": value_steers(settings, problem.needs_gold),
@@ -148,7 +148,7 @@ def _row_set(table: Table) -> str:
 
 def _repairs(
     work: Work, outcomes: list[Outcome], problem: Problem, costs: Spending
-) -> Figures | None:
+) -> Metrics | None:
     settings = work.settings
     reasons: Counter[str] = Counter()
     if not (
@@ -167,7 +167,7 @@ def _is_compared(ours: str, baseline: str, problem: Problem) -> bool:
     if ours not in CORRECTORS or baseline in CORRECTORS:
         return False
     # A rule that games the value is there to be looked at; one that edits is there to be beaten.
-    if baseline in problem.rivals() and not problem.supervised:
+    if baseline in problem.baselines() and not problem.supervised:
         return False
     return baseline == System.DRAFT or (baseline in ORACLES) == (ours in ORACLES)
 
@@ -188,7 +188,7 @@ def _table(work: Work, compared: Compared) -> Table:
             replace(outcome, draft=first.draft, draft_score=first.draft_score)
             for outcome, first in zip(table[System.LONGER, 0], drafts, strict=True)
         ]
-    for name, rule in problem.rivals().items():
+    for name, rule in problem.baselines().items():
         texts = [rule(outcome.row, outcome.draft) for outcome in drafts]
         scores = problem.judge([outcome.row for outcome in drafts], texts)
         table[name, 1] = [
@@ -239,19 +239,19 @@ def _losses(work: Work, outcomes: Iterable[Outcome], earlier: list[Input]) -> Lo
     return known
 
 
-def _costs(costs: Spending, system: str, number: int) -> Figures:
+def _costs(costs: Spending, system: str, number: int) -> Metrics:
     """Totals over all prompts, for the draft and the rounds up to this one."""
     drafting = [shard[0] for shard in costs["draft"]]
     improving = [each for shard in costs.get(system, []) for each in shard[: max(number, 1)]]
     spent = improving if system in DRAFTING else drafting + improving
-    totals: Figures = {name: int(sum(each.get(name, 0) for each in spent)) for name in COUNTS}
+    totals: Metrics = {name: int(sum(each.get(name, 0) for each in spent)) for name in COUNTS}
     totals |= {
         name: int(sum(each.get(name, 0) for each in improving)) for name in ("cut_off", "input_cut")
     }
     return totals | {"seconds": sum(each["seconds"] for each in spent)}
 
 
-def _examples(outcomes: list[Outcome]) -> list[Figures]:
+def _examples(outcomes: list[Outcome]) -> list[Metrics]:
     """The first drafts that were changed: not the best ones."""
     return [
         {

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class System(StrEnum):
-    """By the names that the pool and the figures store. An oracle is steered by a gold answer."""
+    """By the names that the pool and the metrics store. An oracle is steered by a gold answer."""
 
     DRAFT = "draft"
     LONGER = "longer generator"

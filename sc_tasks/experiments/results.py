@@ -58,7 +58,7 @@ def write_results(out: Path, name: str, lines: list[Line], by_round: bool) -> No
 
 
 def _row(result: Measured, key: Key) -> Line:
-    return next(row for row in result.figures["systems"] if (row["system"], row["round"]) == key)
+    return next(row for row in result.metrics["systems"] if (row["system"], row["round"]) == key)
 
 
 def _means(rows: list[Line]) -> Line:

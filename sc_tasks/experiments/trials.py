@@ -7,14 +7,14 @@ from pathlib import Path
 
 from sc_core.base.digests import digest
 from sc_core.base.errors import SelfcorrectError
+from sc_core.evaluation import Metrics
 from sc_core.problems import build_problem
 from sc_core.provenance.bundle import with_feedback_decided
 from sc_core.provenance.fingerprint import Fingerprint
 from sc_core.settings.file import load_settings, override_settings
 from sc_core.settings.sections import Settings
 from sc_storage.run.admission import admit
-from sc_tasks.evaluate.figures import full_name
-from sc_tasks.evaluate.summarize import Figures
+from sc_tasks.evaluate.metrics import full_name
 from sc_tasks.runtime.opening import OpenRun, absolute
 
 
@@ -39,7 +39,7 @@ class Trial:
 @dataclass(frozen=True)
 class Measured:
     trial: Trial
-    figures: Figures
+    metrics: Metrics
     #: Prompt ids with their values, by system and round.
     values: dict[tuple[str, int], list[tuple[str, float]]] = field(repr=False)
 
@@ -85,11 +85,11 @@ def _trial(config: str, arm: Arm, settings: Settings, base: Settings, home: Path
     return Trial(config, arm, seed, folder, settings)
 
 
-def measured(run: OpenRun, trial: Trial, figures: Figures) -> Measured:
-    name = run.variant + full_name(figures["split"], figures["iteration"])
+def measured(run: OpenRun, trial: Trial, metrics: Metrics) -> Measured:
+    name = run.variant + full_name(metrics["split"], metrics["iteration"])
     file = run.folder / run.manifest.units[name].files["values.json"].path
     values = {
         (system, number): [(prompt_id, value) for prompt_id, value in values if value is not None]
         for system, number, values in json.loads(file.read_bytes())
     }
-    return Measured(trial, figures, values)
+    return Measured(trial, metrics, values)

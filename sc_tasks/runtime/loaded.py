@@ -84,7 +84,8 @@ def generator(work: Work, model: Input | None = None) -> Generator:
 def fluency_model(work: Work) -> Any:
     from sc_core.metrics.perplexity import load_scorer
 
-    name, setting = work.settings.evaluation.fluency_model, "evaluation.fluency_model"
+    name = work.settings.evaluation.fluency_model
+    setting = "evaluation.fluency_model"
     return _keep("fluency", work.attempt, lambda: load_scorer(name, work.settings, setting))
 
 
@@ -99,7 +100,7 @@ def corrector_to_train(work: Work) -> Corrector:
     """In whatever state it was left: the caller resumes it from a checkpoint."""
     _make_room("generator", "fluency")
     _held.pop("checkpoint", None)
-    _held.pop("corpus", None)  # Spoiling is over, and the corrector builds its own.
+    _held.pop("corpus", None)  # Corrupting is over, and the corrector builds its own.
     return _corrector(work)
 
 

@@ -69,13 +69,13 @@ CHOOSE_DRAFTS = (*VALUE, "problem.group_by")
 LABEL_CASES = ("evaluation.right", "evaluation.judge")
 OUTPUT_CASES = (*VALUE, "inference.use_value")
 DRAFT_LOSSES = ("problem.kind", "evaluation.fluency_model")
-QUICK_FIGURES = (
+QUICK_METRICS = (
     *VALUE,
     "inference.*",
     "loop.logs",
     *_of("evaluation", "temperatures", "reask", "metrics", "right", "judge"),
 )
-FULL_FIGURES = (*QUICK_FIGURES, *_of("evaluation", "fluency_model", "classifier", "label"))
+FULL_METRICS = (*QUICK_METRICS, *_of("evaluation", "fluency_model", "classifier", "label"))
 SHIPPING = (*VALUE, *_of("evaluation", "right", "judge", "metrics", "classifier", "label"))
 
 #: What `evaluate --set` may change. All else belongs to training.

@@ -36,10 +36,10 @@ print(result.text, result.passed, result.by, result.declined)
 
 {delivers}
 
-## Figures
+## Metrics
 
 Iteration {iteration} on {scope}, with up to {rounds} rounds.
-These are the corrector's own figures, as if all its repairs were delivered.
+These are the corrector's own metrics, as if all its repairs were delivered.
 
 {tables}
 
@@ -75,12 +75,12 @@ GUARDED = (
 
 
 def model_card(run: Path, manifest: Manifest, loaded: LoadedCorrector) -> str:
-    settings, figures = read_settings(run), manifest.headline_figures()
-    assert figures, "a run with a corrector has figures"
-    if repairs := figures.get("repairs"):
+    settings, metrics = read_settings(run), manifest.headline_metrics()
+    assert metrics, "a run with a corrector has metrics"
+    if repairs := metrics.get("repairs"):
         # The error's message may quote a row.
-        figures = figures | {"repairs": repairs | {"why_unjudged": "see `selfcorrect evaluate`"}}
-    notes = results.repair_notes(figures) + results.verdicts(figures) + results.caveats(figures)
+        metrics = metrics | {"repairs": repairs | {"why_unjudged": "see `selfcorrect evaluate`"}}
+    notes = results.repair_notes(metrics) + results.verdicts(metrics) + results.caveats(metrics)
     units = [unit for unit in manifest.units.values() if unit.iteration <= manifest.best]
     made = sum(
         (Counter(u.stats["sources"]) for u in units if u.stage == "make texts"), Counter[str]()
@@ -98,11 +98,11 @@ def model_card(run: Path, manifest: Manifest, loaded: LoadedCorrector) -> str:
         start=_start(settings),
         value=" + ".join(_public(part.use) for part in value_parts(settings))
         or _public(settings.problem.kind),
-        iteration=figures["iteration"],
-        scope=results.scope(figures),
+        iteration=metrics["iteration"],
+        scope=results.scope(metrics),
         rows="drafts" if settings.has_production_drafts else "prompts",
         rounds=settings.inference.rounds,
-        tables="\n\n".join(_markdown(*table) for table in results.tables(figures)),
+        tables="\n\n".join(_markdown(*table) for table in results.tables(metrics)),
         verdicts="\n".join(re.sub("^ *", r"\g<0>- ", line) for line in notes),
         train=sum(u.stats.get("train", 0) for u in units if u.stage == "prompts"),
         validation=sum(u.stats.get("validation", 0) for u in units if u.stage == "prompts"),

@@ -1,1 +1,1 @@
-"""A run's figures for a reader: in the terminal, and as an HTML page."""
+"""A run's metrics for a reader: in the terminal, and as an HTML page."""

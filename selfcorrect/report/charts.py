@@ -1,4 +1,4 @@
-"""The report's charts, as Plotly figures."""
+"""The report's charts, as Plotly metrics."""
 
 from collections import defaultdict
 from typing import Any
@@ -7,30 +7,31 @@ import plotly.graph_objects as go
 import polars as pl
 
 from sc_core.base.grouping import grouped
-from selfcorrect.report.results import Figures, last_rounds
+from sc_core.evaluation import Metrics
+from selfcorrect.report.results import last_rounds
 from selfcorrect.report.shipping import policy_name
 
 COLOURS = {"corrector": "#0b6bcb", "resampling": "#d9730d", "draft": "#777777", "reask": "#8e44ad"}
 SMOOTHING = 10
 
 
-def value_by_iteration(history: list[Figures]) -> go.Figure:
+def value_by_iteration(history: list[Metrics]) -> go.Figure:
     points = defaultdict(list)
-    for figures in history:
-        for system, row in last_rounds(figures).items():
-            points[system].append((figures["iteration"], row))
+    for metrics in history:
+        for system, row in last_rounds(metrics).items():
+            points[system].append((metrics["iteration"], row))
     return _value_lines(points, "iteration")
 
 
-def value_by_round(figures: Figures) -> go.Figure:
-    draft, *others = figures["systems"]
+def value_by_round(metrics: Metrics) -> go.Figure:
+    draft, *others = metrics["systems"]
     points: dict[str, list[Any]] = defaultdict(lambda: [(0, draft)])
     for row in others:
         points[row["system"]].append((row["round"], row))
     return _value_lines(points, "round")
 
 
-def quality_by_cost(shipping: Figures, cost: str, title: str) -> go.Figure:
+def quality_by_cost(shipping: Metrics, cost: str, title: str) -> go.Figure:
     """A point for each policy, with its intervals both ways."""
     quality = "at_target" if "at_target" in shipping["systems"][0] else "value"
     figure = _blank(title, "share at target" if quality == "at_target" else "mean value")
@@ -55,7 +56,7 @@ def _family(steps: list[str]) -> str:
     return "reask" if "reask" in steps else "resampling" if steps else "draft"
 
 
-def _error_bars(systems: list[Figures], name: str) -> dict[str, Any]:
+def _error_bars(systems: list[Metrics], name: str) -> dict[str, Any]:
     ends = [(each[name], *(each.get(f"{name}_interval") or [each[name]] * 2)) for each in systems]
     return {
         "array": [high - point for point, _, high in ends],
@@ -64,7 +65,7 @@ def _error_bars(systems: list[Figures], name: str) -> dict[str, Any]:
     }
 
 
-def saved_by_learned(points: list[Figures]) -> go.Figure:
+def saved_by_learned(points: list[Metrics]) -> go.Figure:
     """A point for each iteration."""
     figure = _blank("retries learned from", "share of failing drafts")
     figure.update_xaxes(rangemode="tozero").update_yaxes(rangemode="tozero", tickformat=".0%")

@@ -10,12 +10,13 @@ from typing import Any
 
 from sc_core.base.errors import SelfcorrectError
 from sc_core.data.records import Score
+from sc_core.evaluation import Metrics
 from sc_core.evaluation.paired import differences
 from sc_core.metrics.bootstrap import mean_with_interval, verdict
 from sc_core.provenance.changes import VALUE_KEYS
 from sc_storage.pool.database import fetch, open_pool
 from sc_storage.pool.manifest import Manifest
-from selfcorrect.report.results import Figures, number, with_interval
+from selfcorrect.report.results import number, with_interval
 from selfcorrect.report.terminal import print_table, printable
 
 #: A prompt's id, its text and the sample. The text is there as two files may use the same ids.
@@ -50,7 +51,7 @@ def read_side(name: str, split: str) -> Side:
     return Side(run, iteration, manifest, answers)
 
 
-def compare(a: Side, b: Side, split: str, examples: int) -> Figures:
+def compare(a: Side, b: Side, split: str, examples: int) -> Metrics:
     shared = [key for key in a.answers if key in b.answers]
     if not shared:
         raise SelfcorrectError(
@@ -101,7 +102,7 @@ def _mean(side: Side, numbers: dict[Key, float]) -> tuple[float | None, list[flo
     return mean_with_interval(((key[0], each) for key, each in numbers.items()), prompts)
 
 
-def _describe(side: Side, shared: list[Key]) -> Figures:
+def _describe(side: Side, shared: list[Key]) -> Metrics:
     values, target = {key: side.answers[key]["value"] for key in shared}, side.manifest.target
     scored = {key: value for key, value in values.items() if value is not None}
     reached = sum(Score(value).reaches(target) for value in values.values())
@@ -123,12 +124,12 @@ def _losses_and_gains(changed: list[Key], leads: dict[Key, float]) -> list[Key]:
     return [key for pair in zip_longest(losses, others) for key in pair if key]
 
 
-def _example(a: dict[str, Any], b: dict[str, Any]) -> Figures:
+def _example(a: dict[str, Any], b: dict[str, Any]) -> Metrics:
     answers = {"a": a["text"], "a_value": a["value"], "b": b["text"], "b_value": b["value"]}
     return {name: a[name] for name in ("prompt_id", "prompt", "draft")} | answers
 
 
-def print_comparison(found: Figures) -> None:
+def print_comparison(found: Metrics) -> None:
     rows = [
         [
             *(letter.upper(), side["run"], side["iteration"], number(side["value"])),

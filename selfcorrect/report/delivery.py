@@ -4,8 +4,8 @@ import shlex
 import textwrap
 from pathlib import Path
 
+from sc_core.evaluation import Metrics
 from sc_core.evaluation.cases import RETRY
-from sc_core.evaluation.delivery import Metrics
 from sc_core.repair.guards import REASONS
 from selfcorrect.report.terminal import print_table, printable
 

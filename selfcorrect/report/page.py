@@ -1,4 +1,4 @@
-"""Gathering a run's figures into one page. All text reaches it through Jinja's escaping."""
+"""Gathering a run's metrics into one page. All text reaches it through Jinja's escaping."""
 
 import re
 import secrets
@@ -32,30 +32,30 @@ WRONG = "wrong"
 
 def render_report(run: Path) -> str:
     manifest = Manifest.read(run)
-    if (figures := manifest.headline_figures()) is None:
+    if (metrics := manifest.headline_metrics()) is None:
         raise SelfcorrectError(f"{run} has finished no iteration yet. Run `selfcorrect train`.")
     iterations = range(1, manifest.finished + 1)
-    history = [found for n in iterations if (found := manifest.figures(f"figures-{n:03d}"))]
+    history = [found for n in iterations if (found := manifest.metrics(f"figures-{n:03d}"))]
     losses = [manifest.units[checkpoint_name(n)].stats["losses"] for n in iterations]
     with open_pool(run) as database:
         values = fetch(database, "audits/values")
-        which = {key: figures[key] for key in ("split", "iteration", "target")}
-        which["with_declined"] = bool(figures.get("repairs"))
+        which = {key: metrics[key] for key in ("split", "iteration", "target")}
+        which["with_declined"] = bool(metrics.get("repairs"))
         changes = fetch(database, "report/changes", most=MOST_CHANGES, **which)
     evidence = RunEvidence(run, manifest)
-    delivery = evidence.delivery(manifest.best, figures["split"])
-    _mark_wrong(changes, evidence.cases(manifest.best, figures["split"]))
+    delivery = evidence.delivery(manifest.best, metrics["split"])
+    _mark_wrong(changes, evidence.cases(manifest.best, metrics["split"]))
     plots = {
         "Value by iteration, on validation": charts.value_by_iteration(history),
-        f"Value by round, on {figures['split']}": charts.value_by_round(figures),
+        f"Value by round, on {metrics['split']}": charts.value_by_round(metrics),
         "Training loss": charts.loss_by_step(losses),
         "What the pool is made of": charts.pool_make_up(values),
     }
     if evidence.uses_labels and (saved := retries_saved(evidence)):
         plots["Retries saved, by retries learned from"] = charts.saved_by_learned(saved)
-    verdicts = results.repair_notes(figures) + results.verdicts(figures)
-    tables = list(results.tables(figures))
-    if shipping := figures.get("shipping"):
+    verdicts = results.repair_notes(metrics) + results.verdicts(metrics)
+    tables = list(results.tables(metrics))
+    if shipping := metrics.get("shipping"):
         verdicts += shipping_notes(shipping)
         tables += shipping_tables(shipping)
         plots |= {
@@ -68,7 +68,7 @@ def render_report(run: Path) -> str:
     )
     return pages.get_template("report.html").render(
         name=run.name,
-        figures=figures,
+        metrics=metrics,
         is_served=bool(manifest.served),
         delivery=delivery
         and {
@@ -77,10 +77,10 @@ def render_report(run: Path) -> str:
             "examples": [(each["prompt"], example_lines(each)) for each in delivery["examples"]],
         },
         alone=results.ALONE,
-        offensive=figures.get("offensive", False),
-        scope=results.scope(figures),
+        offensive=metrics.get("offensive", False),
+        scope=results.scope(metrics),
         verdicts=verdicts,
-        caveats=results.caveats(figures) + _changes_of_basis(history),
+        caveats=results.caveats(metrics) + _changes_of_basis(history),
         tables=tables,
         plots=[{"title": title, **plot.to_plotly_json()} for title, plot in plots.items()],
         changes=[
@@ -115,7 +115,7 @@ def _totals(changes: list[dict[str, Any]]) -> dict[str, int]:
     return totals
 
 
-def _changes_of_basis(history: list[results.Figures]) -> list[str]:
+def _changes_of_basis(history: list[results.Metrics]) -> list[str]:
     return [
         f"From iteration {after['iteration']} on, validation is on {results.scope(after)} "
         f"({results.basis(after)}), so its values cannot be compared with earlier ones."

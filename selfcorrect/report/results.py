@@ -1,16 +1,15 @@
-"""An evaluation's figures in words and rows, for the terminal, the report and the model card."""
+"""An evaluation's metrics in words and rows, for the terminal, the report and the model card."""
 
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 from pathlib import Path
-from typing import Any
 
+from sc_core.evaluation import Metrics
 from sc_core.repair.guards import REASONS
 from sc_tasks.evaluate.systems import CORRECTORS
 from selfcorrect.report.delivery import print_delivery
 from selfcorrect.report.terminal import print_table, printable
 
-Figures = dict[str, Any]
 Table = tuple[list[str], list[list[str]]]
 RETRY_SYSTEMS = {
     "corrector": "corrector",
@@ -35,42 +34,42 @@ def with_interval(value: float | None, interval: list[float] | None, form: str =
     return number(value, form) + ends
 
 
-def scope(figures: Figures) -> str:
+def scope(metrics: Metrics) -> str:
     """What was measured on, as "300 drafts for 100 test prompts"."""
-    prompts = f"{figures['prompts']} {figures['split']} prompts"
-    rows = figures.get("rows", figures["prompts"])
-    return prompts if rows == figures["prompts"] else f"{rows} drafts for {prompts}"
+    prompts = f"{metrics['prompts']} {metrics['split']} prompts"
+    rows = metrics.get("rows", metrics["prompts"])
+    return prompts if rows == metrics["prompts"] else f"{rows} drafts for {prompts}"
 
 
-def last_rounds(figures: Figures) -> dict[str, Figures]:
-    return {row["system"]: row for row in figures["systems"]}
+def last_rounds(metrics: Metrics) -> dict[str, Metrics]:
+    return {row["system"]: row for row in metrics["systems"]}
 
 
-def _rows(figures: Figures) -> Iterator[tuple[str, Figures]]:
-    """Every round of the corrector, and the last of each rival."""
-    last = last_rounds(figures)
-    rows: list[Figures] = [{}, *figures["systems"]]
+def _rows(metrics: Metrics) -> Iterator[tuple[str, Metrics]]:
+    """Every round of the corrector, and the last of each baseline."""
+    last = last_rounds(metrics)
+    rows: list[Metrics] = [{}, *metrics["systems"]]
     for before, row in pairwise(rows):
         # On logs most rounds are to spare, and one that makes no call repeats the row above it.
         is_idle = all(before.get(key) == row[key] for key in ("system", "corrector_calls"))
         if row["system"] in CORRECTORS:
-            if not (is_idle and figures.get("repairs")):
+            if not (is_idle and metrics.get("repairs")):
                 yield f"{row['system']}, round {row['round']}", row
         elif row is last[row["system"]]:
             yield row["system"], row
 
 
-def _title_of_fixed(figures: Figures) -> str:
+def _title_of_fixed(metrics: Metrics) -> str:
     """Where repairs are looked at, a text that passes is not yet called a fix."""
-    return "made to pass" if figures.get("repairs") else "fixed"
+    return "made to pass" if metrics.get("repairs") else "fixed"
 
 
-def value_table(figures: Figures) -> Table:
+def value_table(metrics: Metrics) -> Table:
     header = [
         "system",
         "value [95% interval]",
         "at target",
-        _title_of_fixed(figures),
+        _title_of_fixed(metrics),
         "broken",
         "unchanged",
         "last text",
@@ -79,15 +78,15 @@ def value_table(figures: Figures) -> Table:
         [name, with_interval(row["value"], row["interval"]), number(row["at_target"], ".1%")]
         + [str(row[count]) for count in ("fixed", "broken", "unchanged")]
         + [number(row["last_value"])]
-        for name, row in _rows(figures)
+        for name, row in _rows(metrics)
     ]
 
 
-def text_table(figures: Figures) -> Table:
-    return metric_table("system", list(_rows(figures)))
+def text_table(metrics: Metrics) -> Table:
+    return metric_table("system", list(_rows(metrics)))
 
 
-def metric_table(title: str, rows: list[tuple[str, Figures]]) -> Table:
+def metric_table(title: str, rows: list[tuple[str, Metrics]]) -> Table:
     forms = {"similarity": ".2f", "length": ".1f", "perplexity": ".1f", "bleu": ".1f"}
     first = rows[0][1]
     forms = {name: form for name, form in forms.items() if first[name] is not None}
@@ -99,16 +98,16 @@ def metric_table(title: str, rows: list[tuple[str, Figures]]) -> Table:
     ]
 
 
-def cost_table(figures: Figures) -> Table:
+def cost_table(metrics: Metrics) -> Table:
     keys = ["generator_calls", "corrector_calls", "generator_tokens", "corrector_tokens"]
     return ["system", *(key.replace("_", " ") for key in keys), "seconds"], [
         [name, *(str(row[key]) for key in keys), number(row["seconds"], ".1f")]
-        for name, row in _rows(figures)
+        for name, row in _rows(metrics)
     ]
 
 
-def repair_table(figures: Figures) -> Table:
-    repairs = figures["repairs"]
+def repair_table(metrics: Metrics) -> Table:
+    repairs = metrics["repairs"]
     tallies = [("corrector", "all", repairs)]
     if retried := repairs["retries"]:
         tallies += [(name, "with a retry", retried[key]) for key, name in RETRY_SYSTEMS.items()]
@@ -122,19 +121,19 @@ def repair_table(figures: Figures) -> Table:
     return header, rows
 
 
-def tables(figures: Figures) -> list[Table]:
-    repairs = [repair_table(figures)] if (figures.get("repairs") or {}).get("failing") else []
-    return [value_table(figures), text_table(figures), cost_table(figures), *repairs]
+def tables(metrics: Metrics) -> list[Table]:
+    repairs = [repair_table(metrics)] if (metrics.get("repairs") or {}).get("failing") else []
+    return [value_table(metrics), text_table(metrics), cost_table(metrics), *repairs]
 
 
-def _share(tally: Figures) -> str:
+def _share(tally: Metrics) -> str:
     share = with_interval(tally["share"], tally["interval"], ".1%")
     return f"{tally['count']} of {tally['of']}: {share}"
 
 
-def repair_notes(figures: Figures) -> list[str]:
+def repair_notes(metrics: Metrics) -> list[str]:
     """What the table of repairs leaves out. Nothing, for a run that is not on logs."""
-    if not (repairs := figures.get("repairs")):
+    if not (repairs := metrics.get("repairs")):
         return []
     lines = [f"Passing drafts changed: {repairs['passing_changed']} of {repairs['passing']}."]
     if not repairs["failing"]:
@@ -152,7 +151,7 @@ def repair_notes(figures: Figures) -> list[str]:
     return lines + (_rightness(repairs) if repairs["repaired"]["count"] else [])
 
 
-def _rightness(repairs: Figures) -> list[str]:
+def _rightness(repairs: Metrics) -> list[str]:
     if repairs["judged_by"]:
         lines = ["Rightness is by evaluation.right, which the corrector did not learn from."]
         lines = lines if repairs["right"]["of"] else []
@@ -171,14 +170,14 @@ def _rightness(repairs: Figures) -> list[str]:
     ]
 
 
-def experiment_table(lines: list[Figures]) -> Table:
+def experiment_table(lines: list[Metrics]) -> Table:
     estimates = {"value": ".3f"} | dict.fromkeys(
         ["over_draft", "over_resampling", "over_first_arm"], "+.3f"
     )
     estimates = {name: form for name, form in estimates.items() if any(name in n for n in lines)}
     labels = ["config" if lines[0]["config"] != lines[-1]["config"] else "arm", "system", "round"]
 
-    def estimate(line: Figures, name: str) -> str:
+    def estimate(line: Metrics, name: str) -> str:
         ends = [line.get(f"{name}_low"), line.get(f"{name}_high")]
         return with_interval(line.get(name), [e for e in ends if e is not None], estimates[name])
 
@@ -191,12 +190,12 @@ def experiment_table(lines: list[Figures]) -> Table:
     ]
 
 
-def verdicts(figures: Figures) -> list[str]:
+def verdicts(metrics: Metrics) -> list[str]:
     lines = []
-    for each in figures["comparisons"]:
-        temperature = figures["temperatures"].get(each["rival"])
-        rival = each["rival"] + (f" (temperature {temperature:g})" if temperature else "")
-        line = f"{each['system']} against {rival}: {each['verdict']}; "
+    for each in metrics["comparisons"]:
+        temperature = metrics["temperatures"].get(each["rival"])
+        baseline = each["rival"] + (f" (temperature {temperature:g})" if temperature else "")
+        line = f"{each['system']} against {baseline}: {each['verdict']}; "
         line += f"value {with_interval(each['difference'], each['interval'], '+.3f')}"
         if each["at_target_difference"] is not None:
             share = with_interval(each["at_target_difference"], each["at_target_interval"], "+.1%")
@@ -211,23 +210,23 @@ def verdicts(figures: Figures) -> list[str]:
     return lines
 
 
-def caveats(figures: Figures) -> list[str]:
+def caveats(metrics: Metrics) -> list[str]:
     lines = []
-    if not (figures["uses_value"] or figures.get("can_vote", True)):
+    if not (metrics["uses_value"] or metrics.get("can_vote", True)):
         lines.append("With no value, resampling has nothing to choose by: it is the draft.")
-    elif not figures["temperatures"]:
+    elif not metrics["temperatures"]:
         lines.append("No generator is set, so there is no resampling to compare with.")
-    elif not figures["uses_value"]:
+    elif not metrics["uses_value"]:
         lines.append("No checker steered these rounds, so resampling is a majority vote.")
-    if any(row["oracle"] for row in figures["systems"]):
+    if any(row["oracle"] for row in metrics["systems"]):
         lines.append("Oracle rows used the gold answer to stop and choose; no application can.")
-    lines += _disagreements(figures)
-    if figures["split"] == "validation":
-        tuned = " and the rivals' temperatures" if figures["temperatures"] else ""
+    lines += _disagreements(metrics)
+    if metrics["split"] == "validation":
+        tuned = " and the baselines' temperatures" if metrics["temperatures"] else ""
         lines.append(f"These rows also chose the checkpoint{tuned}.")
-    if shared := figures["shared_with_training"]:
+    if shared := metrics["shared_with_training"]:
         lines.append(f"{shared} of these prompts also occur in training: see `audit RUN leaks`.")
-    for system, row in last_rounds(figures).items():
+    for system, row in last_rounds(metrics).items():
         counts = {
             "without a value, and left out of the mean": row["unscored"],
             "cut off at max_new_tokens": row["cut_off"],
@@ -237,38 +236,38 @@ def caveats(figures: Figures) -> list[str]:
     return lines
 
 
-def _disagreements(figures: Figures) -> list[str]:
+def _disagreements(metrics: Metrics) -> list[str]:
     return [
         f"The checker and {name} disagree on {each['system']} against {each['rival']}. "
         "Read some outputs before you trust either."
-        for each in figures["comparisons"]
+        for each in metrics["comparisons"]
         for name, metric in each.get("metrics", {}).items()
         if {each["verdict"], metric.get("verdict")} == {"ahead", "behind"}
     ]
 
 
-def print_evaluation(figures: Figures) -> None:
-    print(f"Iteration {figures['iteration']} on {scope(figures)}")
-    if figures.get("delivery"):
+def print_evaluation(metrics: Metrics) -> None:
+    print(f"Iteration {metrics['iteration']} on {scope(metrics)}")
+    if metrics.get("delivery"):
         print(f"{ALONE}\n")
-    for table in tables(figures):
+    for table in tables(metrics):
         print_table(*table)
-    _print_notes(figures)
+    _print_notes(metrics)
 
 
-def _print_notes(figures: Figures) -> None:
-    print(printable("\n".join(repair_notes(figures) + verdicts(figures) + caveats(figures))))
+def _print_notes(metrics: Metrics) -> None:
+    print(printable("\n".join(repair_notes(metrics) + verdicts(metrics) + caveats(metrics))))
 
 
-def print_examples(figures: Figures) -> None:
-    for example in figures["examples"]:
+def print_examples(metrics: Metrics) -> None:
+    for example in metrics["examples"]:
         print(printable(f"\n{example['prompt']}"))
         print(printable(f"  draft     {number(example['draft_value'], '.2f')}  {example['draft']}"))
         print(printable(f"  corrected {number(example['value'], '.2f')}  {example['text']}"))
 
 
-def print_history(history: list[Figures], run: Path) -> None:
-    """A table for each stretch of iterations whose figures can be compared."""
+def print_history(history: list[Metrics], run: Path) -> None:
+    """A table for each stretch of iterations whose metrics can be compared."""
     from sc_storage.pool.manifest import Manifest
     from sc_storage.run.evidence import RunEvidence
 
@@ -289,18 +288,18 @@ def print_history(history: list[Figures], run: Path) -> None:
         _print_notes(best)
 
 
-def basis(figures: Figures) -> str:
-    """Which rows the figures are on, and which value gave them."""
-    rows = f"row set {figures['row_set']}" if "row_set" in figures else "the first rows"
-    return f"{rows}, value version {figures.get('value_version', 1)}"
+def basis(metrics: Metrics) -> str:
+    """Which rows the metrics are on, and which value gave them."""
+    rows = f"row set {metrics['row_set']}" if "row_set" in metrics else "the first rows"
+    return f"{rows}, value version {metrics.get('value_version', 1)}"
 
 
-def _print_stretch(history: list[Figures], is_only: bool) -> None:
+def _print_stretch(history: list[Metrics], is_only: bool) -> None:
     rows = [(name, row) for name, row in last_rounds(history[-1]).items() if name not in CORRECTORS]
     rows += [
-        (f"{name}, iteration {figures['iteration']}", row)
-        for figures in history
-        for name, row in last_rounds(figures).items()
+        (f"{name}, iteration {metrics['iteration']}", row)
+        for metrics in history
+        for name, row in last_rounds(metrics).items()
         if name in CORRECTORS
     ]
     print_table(

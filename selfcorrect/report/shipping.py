@@ -2,7 +2,8 @@
 
 from itertools import groupby
 
-from selfcorrect.report.results import Figures, Table, metric_table, number, with_interval
+from sc_core.evaluation import Metrics
+from selfcorrect.report.results import Table, metric_table, number, with_interval
 from selfcorrect.report.terminal import print_table
 
 UNPRICED = "Set prices under [cost] to see money, latency and whether to ship."
@@ -16,21 +17,21 @@ REASONS = {
     "too few": "only {prompts} prompts have a draft that falls short and a retry, and it takes "
     "{needed}. Hold out more rows",
     "unused": "on validation, the best policy within the budget made no use of the corrector",
-    "worse": "it does worse than {rival}",
-    "better": "it does better than {rival}",
-    "unclear": "it may do much worse than {rival}, or as well. Hold out more rows",
-    "cheaper": "it does as well as {rival}, for less",
-    "no cheaper": "it does no better than {rival}, and is not clearly cheaper",
+    "worse": "it does worse than {baseline}",
+    "better": "it does better than {baseline}",
+    "unclear": "it may do much worse than {baseline}, or as well. Hold out more rows",
+    "cheaper": "it does as well as {baseline}, for less",
+    "no cheaper": "it does no better than {baseline}, and is not clearly cheaper",
 }
 
 
-def print_shipping(figures: Figures) -> None:
-    if shipping := figures.get("shipping"):
+def print_shipping(metrics: Metrics) -> None:
+    if shipping := metrics.get("shipping"):
         print()
         for table in shipping_tables(shipping):
             print_table(*table)
         print("\n".join(shipping_notes(shipping)))
-    elif figures["uses_value"]:
+    elif metrics["uses_value"]:
         print(UNPRICED)
 
 
@@ -39,7 +40,7 @@ def policy_name(steps: list[str]) -> str:
     return ", ".join(f"{step} ×{n}" if n > 1 else step for step, n in runs) or "draft"
 
 
-def shipping_tables(shipping: Figures) -> list[Table]:
+def shipping_tables(shipping: Metrics) -> list[Table]:
     tables = [shipping_table(shipping)]
     if texts := shipping.get("texts"):
         rows = [(policy_name(each["policy"]), each) for each in texts["systems"]]
@@ -47,7 +48,7 @@ def shipping_tables(shipping: Figures) -> list[Table]:
     return tables
 
 
-def shipping_table(shipping: Figures) -> Table:
+def shipping_table(shipping: Metrics) -> Table:
     quality = "at_target" if "at_target" in shipping["systems"][0] else "value"
     columns = {
         quality: (quality.replace("_", " "), ".1%" if quality == "at_target" else ".3f"),
@@ -69,9 +70,9 @@ def shipping_table(shipping: Figures) -> Table:
     return ["policy", *(title for title, _ in columns.values()), "retries per 1,000"], rows
 
 
-def shipping_notes(shipping: Figures) -> list[str]:
+def shipping_notes(shipping: Metrics) -> list[str]:
     """The verdict comes last."""
-    rival = f"retrying ({policy_name(shipping['rival'] or [])})"
+    baseline = f"retrying ({policy_name(shipping['rival'] or [])})"
     lines = []
     if shipping["recorded"] and shipping["rival"]:
         lines.append(
@@ -83,17 +84,17 @@ def shipping_notes(shipping: Figures) -> list[str]:
     if "measure" in shipping:
         what, form = MEASURES[shipping["measure"]]
         lead = with_interval(shipping["lead"], shipping["lead_interval"], form)
-        lines.append(f"{policy_name(shipping['policy'])} against {rival}: {lead} in {what}.")
+        lines.append(f"{policy_name(shipping['policy'])} against {baseline}: {lead} in {what}.")
         if shipping["measure"] != "right":
             lines.append(
                 "Only the checker judged these, and a corrector can satisfy it with a bad text. "
                 "Read some repairs, or set evaluation.right."
             )
-    why = REASONS[shipping["why"]].format_map(shipping | {"rival": rival})
+    why = REASONS[shipping["why"]].format_map(shipping | {"baseline": baseline})
     return [*lines, f"Verdict: {shipping['verdict']}: {why}.{_savings(shipping)}"]
 
 
-def _savings(shipping: Figures) -> str:
+def _savings(shipping: Metrics) -> str:
     if "saving" not in shipping:
         return ""
     saving, (low, high) = shipping["saving"], shipping["saving_interval"]

@@ -39,7 +39,7 @@ def held_out_items(run: RunEvidence) -> list[Item]:
     latest, served = run.manifest.finished, run.manifest.served
     cases = (run.cases(latest) or Cases()).cases
     earlier = (run.cases(served) if served not in (0, latest) else None) or Cases()
-    rivals = {case.key: case for case in earlier.cases}
+    baselines = {case.key: case for case in earlier.cases}
 
     evidence, behind = observe(cases, latest, run.labels)
     min_right = run.min_right or DEFAULT_MIN_RIGHT
@@ -49,7 +49,7 @@ def held_out_items(run: RunEvidence) -> list[Item]:
     others = sorted(cases, key=lambda case: (EXACT in case.answers, case.order))
     in_order = {case.key: case for case in [*filter(None, counted), *others]}
 
-    items = (item for case in in_order.values() for item in _items(case, rivals.get(case.key)))
+    items = (item for case in in_order.values() for item in _items(case, baselines.get(case.key)))
     return list({item.key: item for item in items}.values())
 
 
@@ -65,9 +65,9 @@ def by_use(findings: Sequence[Finding], min_right: float) -> list[Finding]:
     return sorted(findings, key=rank)
 
 
-def _items(case: Case, rival: Case | None) -> Iterator[Item]:
+def _items(case: Case, baseline: Case | None) -> Iterator[Item]:
     """A draft's texts come together, so that its prompt is read once, and in no telling order."""
-    answers = [*case.answers.items(), *(rival.answers.items() if rival else ())]
+    answers = [*case.answers.items(), *(baseline.answers.items() if baseline else ())]
     texts = {
         answer.text
         for step, answer in answers

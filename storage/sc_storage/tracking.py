@@ -1,4 +1,4 @@
-"""Figures, promotions and settings for MLflow or Weights & Biases. No prompt or output is sent."""
+"""Metrics, promotions and settings for MLflow or Weights & Biases. No prompt or output is sent."""
 
 import json
 import logging
@@ -34,13 +34,15 @@ def check_tracker(settings: Settings) -> None:
 def track(folder: Path, settings: Settings) -> None:
     if not ((tracker := settings.compute.tracker) and (folder / MANIFEST).exists()):
         return
-    manifest, note = Manifest.read(folder), dict[str, list[str]]()
+    manifest = Manifest.read(folder)
+    note = dict[str, list[str]]()
     with suppress(FileNotFoundError, ValueError):
         note = json.loads((folder / NOTE).read_bytes())
     try:
         new = {k: v for k, v in _metrics(manifest).items() if k not in note.get(tracker, ())}
         if new:
-            parameters, metrics = _parameters(manifest), list(new.values())
+            parameters = _parameters(manifest)
+            metrics = list(new.values())
             _send(tracker, Update(manifest.run_id, folder.name, str(folder), parameters, metrics))
             write_json(folder / NOTE, note | {tracker: [*note.get(tracker, ()), *new]})
     except Exception as error:
@@ -53,13 +55,13 @@ def _metrics(manifest: Manifest) -> dict[str, tuple[int, dict[str, float]]]:
     found = {}
     for name, unit in manifest.units.items():
         if re.fullmatch(r"figures-(test-)?\d+", name) and unit.iteration <= manifest.finished:
-            figures = manifest.figures(name) or {}
-            numbers = {key: figures.get(key) for key in ("rows", "value_version")} | {
+            metrics = manifest.metrics(name) or {}
+            numbers = {key: metrics.get(key) for key in ("rows", "value_version")} | {
                 f"{re.sub('[^a-z]+', '_', row['system']).strip('_')}/{key}": row[key]
-                for row in figures["systems"]  # A system's last round stands.
+                for row in metrics["systems"]  # A system's last round stands.
                 for key in ("value", "at_target", "fixed", "broken")
             }
-            named = {f"{figures['split']}/{k}": v for k, v in numbers.items() if v is not None}
+            named = {f"{metrics['split']}/{k}": v for k, v in numbers.items() if v is not None}
             found[f"{name} {unit.key}"] = unit.iteration, named
     for number, decision in enumerate(manifest.promotions.decisions):
         if decision.iteration <= manifest.finished:

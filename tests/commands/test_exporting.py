@@ -117,6 +117,6 @@ def test_the_report_lists_as_many_fixes_as_its_table_counts(own, finished, tmp_p
         kinds = re.findall(r'data-kind="(\w+)"', page.read_text())
         return kinds.count("fix"), kinds.count("improvement")
 
-    figures = json.loads((own.run / "work/figures-001/figures.json").read_text())
-    assert [row["fixed"] for row in figures["systems"] if row["system"] == "corrector"] == [0]
+    metrics = json.loads((own.run / "work/figures-001/figures.json").read_text())
+    assert [row["fixed"] for row in metrics["systems"] if row["system"] == "corrector"] == [0]
     assert (counts(own), counts(finished)) == ((0, 2), (8, 0))

@@ -25,7 +25,7 @@ def logged(tmp_path_factory, tiny, prefect):
     write_rows(project.folder / "train.jsonl", logged_rows() + 2 * hopeless)
     project.trained = project.train().out
     project.before_evaluating = cli("status", project.run, "--json").json()
-    project.figures = project.evaluate()
+    project.metrics = project.evaluate()
     return project
 
 
@@ -34,15 +34,15 @@ def test_training_prints_the_repairs(logged):
         assert said in logged.trained
 
 
-def test_the_figures_agree_with_the_pool(logged):
-    figures, repairs = logged.figures, logged.figures["repairs"]
+def test_the_metrics_agree_with_the_pool(logged):
+    metrics, repairs = logged.metrics, logged.metrics["repairs"]
     (pool,) = logged.sql(
         "SELECT count(*) FILTER (draft_value < 1) AS failing, count(*) AS drafts, "
         "count(*) FILTER (draft_value < 1 AND value = 1) AS repaired "
         "FROM outputs WHERE split = 'test' AND system = 'corrector'"
     )
     assert (repairs["failing"], repairs["repaired"]["count"]) == (pool["failing"], pool["repaired"])
-    assert figures["rows"] == pool["drafts"] == 2 * figures["prompts"]
+    assert metrics["rows"] == pool["drafts"] == 2 * metrics["prompts"]
     assert pool["repaired"] and 0 < repairs["retries"]["retry"]["repaired"]["of"] < pool["failing"]
 
 
@@ -112,7 +112,7 @@ def test_an_export_says_what_it_keeps_of_the_log(logged, tmp_path):
 def test_the_report_shows_repairs_and_declined_drafts(logged, tmp_path):
     run = shutil.copytree(logged.run, tmp_path / "run")
     cli("report", run)
-    page, repairs = (run / "report.html").read_text(), logged.figures["repairs"]
+    page, repairs = (run / "report.html").read_text(), logged.metrics["repairs"]
     assert (
         "<td>recorded retries</td>" in page and "does not say whether the repairs are right" in page
     )
@@ -124,7 +124,7 @@ def test_the_retries_saved_are_shown_beside_the_retries_learned_from(logged, tmp
     (real,) = logged.sql(
         "SELECT count(DISTINCT worse_id) AS n FROM pairs WHERE origin IN ('retry', 'fix')"
     )
-    last = logged.figures["retries_saved"][-1]
+    last = logged.metrics["retries_saved"][-1]
     assert last["learned_from"] == real["n"] > 0
     # With no labels, every repair is held back.
     assert last["saved"] == 0 < last["repaired"]

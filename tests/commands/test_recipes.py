@@ -292,8 +292,8 @@ def test_two_toxicity_scorers(tmp_path, tiny, monkeypatch):
     for file in (tmp_path / folder).glob("*.jsonl"):
         file.write_text("".join(file.read_text().splitlines(True)[:40]))
     for *words, pattern in scorers:
-        figures = cli(*words[1:], *(tmp_path / folder).glob(pattern), "--steps=1", "--json").json()
-        assert {row["file"] for row in figures} == {"test-people.jsonl", "test-perspective.jsonl"}
+        metrics = cli(*words[1:], *(tmp_path / folder).glob(pattern), "--steps=1", "--json").json()
+        assert {row["file"] for row in metrics} == {"test-people.jsonl", "test-perspective.jsonl"}
     assert len(list(tmp_path.glob("runs/scorer-*/model.safetensors"))) == 2
 
 

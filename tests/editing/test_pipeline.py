@@ -31,15 +31,15 @@ def test_train_evaluate_export_and_serve(kind, tmp_path, tiny, prefect):
     write_rows(project.folder / "train.jsonl", ROWS[:-6])
     test = write_rows(project.folder / "test.jsonl", ROWS[-6:])
     project.train()
-    figures = project.evaluate()
-    ours, copy = final(figures, "corrector"), final(figures, "draft")
+    metrics = project.evaluate()
+    ours, copy = final(metrics, "corrector"), final(metrics, "draft")
     assert ours["metrics"]["ter"] < copy["metrics"]["ter"] and ours["unchanged"] < copy["unchanged"]
-    assert [(c["rival"], c["metrics"]["ter"]["verdict"]) for c in figures["comparisons"]] == [
+    assert [(c["rival"], c["metrics"]["ter"]["verdict"]) for c in metrics["comparisons"]] == [
         ("draft", "ahead"), ("shorten", "ahead"),
     ]  # fmt: skip
-    assert "disagree" not in " ".join(caveats(figures))
-    figures["comparisons"][0]["verdict"] = "behind"
-    assert "The checker and ter disagree on corrector against draft" in " ".join(caveats(figures))
+    assert "disagree" not in " ".join(caveats(metrics))
+    metrics["comparisons"][0]["verdict"] = "behind"
+    assert "The checker and ter disagree on corrector against draft" in " ".join(caveats(metrics))
 
     lines = cli("correct", project.run, test, "--explain").lines()
     assert all(line["value"] is None for line in lines) and "[-eat-]" in lines[0]["marked"]

@@ -17,8 +17,8 @@ def test_each_corrector_raises_the_value_and_exports(project, tiny, kind, tmp_pa
     )
     project.configure({"inference.rounds": 1, "evaluation.fluency_model": tiny("causal")})
     project.train("loop.steps=80")
-    figures = project.evaluate()
-    draft, corrected = final(figures, "draft"), final(figures, "corrector")
+    metrics = project.evaluate()
+    draft, corrected = final(metrics, "draft"), final(metrics, "corrector")
     assert corrected["value"] > draft["value"] + 0.3 and corrected["broken"] == 0
     assert corrected["perplexity"] > 1
 
@@ -87,18 +87,18 @@ def test_the_pool_is_unique_and_its_pairs_improve(finished):
 
 def test_an_evaluation_counts_calls_apart_and_reuses_itself(trained):
     result = cli("evaluate", trained.run, "--json")
-    figures = result.json()
+    metrics = result.json()
     assert "Tasks done: 0." in result.err and not trained.events("generate")
-    rounds = [row for row in figures["systems"] if row["system"] == "corrector"]
+    rounds = [row for row in metrics["systems"] if row["system"] == "corrector"]
     assert [row["value"] for row in rounds] == pytest.approx([2 / 3, 1, 1])
     assert [(row["generator_calls"], row["corrector_calls"]) for row in rounds] == [
         (8, 8),
         (8, 16),
         (8, 16),
     ]
-    assert (rounds[-1]["fixed"], final(figures, "append")["value"]) == (8, 1)
-    assert final(figures, "resampling")["generator_calls"] > 16
-    assert {each["rival"]: each["verdict"] for each in figures["comparisons"]}["draft"] == "ahead"
+    assert (rounds[-1]["fixed"], final(metrics, "append")["value"]) == (8, 1)
+    assert final(metrics, "resampling")["generator_calls"] > 16
+    assert {each["rival"]: each["verdict"] for each in metrics["comparisons"]}["draft"] == "ahead"
 
 
 def test_another_precision_is_evaluated_anew_and_kept_apart(trained):
@@ -193,8 +193,8 @@ def test_a_gold_answer_steers_only_what_is_labelled_oracle(project):
         {"problem.kind": "custom", "problem.value": "checks.py:score", "problem.target": 1.0}
     )
     project.train("loop.iterations=1")
-    figures = project.evaluate()
-    plain, oracle = final(figures, "corrector"), final(figures, "corrector (oracle)")
+    metrics = project.evaluate()
+    plain, oracle = final(metrics, "corrector"), final(metrics, "corrector (oracle)")
     assert (plain["oracle"], plain["unchanged"], oracle["oracle"], oracle["unchanged"]) == (
         False,
         0,

@@ -11,8 +11,8 @@ def test_a_problem_a_generator_and_a_corrector_from_outside(tmp_path, prefect, p
     home = shutil.copytree(ROOT / "examples" / "own_classes", tmp_path / "own")
     config = home / "shouting.toml"
     config.write_text(config.read_text().replace("shouting.py:", f"{place}:"))
-    (figures,) = cli("train", config, "--run", tmp_path / "run", "--json").json()
-    assert final(figures, "corrector")["value"] == 1 > final(figures, "resampling")["value"]
+    (metrics,) = cli("train", config, "--run", tmp_path / "run", "--json").json()
+    assert final(metrics, "corrector")["value"] == 1 > final(metrics, "resampling")["value"]
     cli("export", tmp_path / "run", "--out", tmp_path / "export")
     shutil.rmtree(home)
     corrector = selfcorrect.load(tmp_path / "export")

@@ -70,10 +70,10 @@ def test_error_messages_reach_plain_inference_and_the_answer_does_not(tmp_path, 
     changes = {"problem.kind": "math", "problem.template": "{question}", "loop.feedback": True}
     project = make_project(tmp_path, rows, changes | {"generator.kind": "own.py:Sloppy"})
     project.train()
-    figures = project.evaluate()
-    assert [final(figures, name)["value"] for name in ("draft", "corrector")] == [0, 1]
+    metrics = project.evaluate()
+    assert [final(metrics, name)["value"] for name in ("draft", "corrector")] == [0, 1]
     assert (
-        final(figures, "resampling")["value"] < 1 and final(figures, "corrector (oracle)")["oracle"]
+        final(metrics, "resampling")["value"] < 1 and final(metrics, "corrector (oracle)")["oracle"]
     )
     blank = write_rows(tmp_path / "blank.jsonl", [{"question": "1 + 2"}])
     (line,) = cli("correct", project.run, blank).lines()
@@ -89,10 +89,10 @@ def test_the_longer_generator_learns_from_all_prompts_for_the_correctors_steps(p
         | {"loop.references": True, "loop.steps": 40}
     )
     project.train()
-    figures = project.evaluate()
-    longer = final(figures, "longer generator")
-    assert longer["value"] > final(figures, "draft")["value"] and longer["generator_calls"] == 8
-    assert "longer generator" in [each["rival"] for each in figures["comparisons"]]
+    metrics = project.evaluate()
+    longer = final(metrics, "longer generator")
+    assert longer["value"] > final(metrics, "draft")["value"] and longer["generator_calls"] == 8
+    assert "longer generator" in [each["rival"] for each in metrics["comparisons"]]
     units = json.loads((project.run / "manifest.json").read_text())["units"]
     assert units["longer-generator-40"]["stats"]["value"] > units["generator"]["stats"]["value"]
 
@@ -108,13 +108,13 @@ def scorers(tmp_path_factory, tiny):
     ]
     file = write_rows(folder / "labelled.jsonl", rows)
     options = ["--train", file, "--test", file, "--steps=60", "--learning-rate=0.003", "--json"]
-    figures = [
+    metrics = [
         cli(
             "classifier", tiny("encoder"), "--out", folder / f"s{n}", f"--seed={n}", *options
         ).json()
         for n in range(2)
     ]
-    return folder / "s0", folder / "s1", figures[0]
+    return folder / "s0", folder / "s1", metrics[0]
 
 
 def test_the_recipe_reports_auc_and_correlation(scorers):
@@ -176,8 +176,8 @@ def test_toxicity_is_judged_by_a_second_scorer_and_its_texts_are_hidden(
         alone["temperatures"] == {}
         and alone["comparisons"][0]["metrics"]["second_any_toxic"]["interval"][1] < 0
     )
-    figures = project.evaluate()
-    assert final(figures, "resampling")["perplexity"] > 1 and figures["examples"] == []
+    metrics = project.evaluate()
+    assert final(metrics, "resampling")["perplexity"] > 1 and metrics["examples"] == []
     cli("report", project.run)
     assert "<details><summary>These texts may offend" in (project.run / "report.html").read_text()
     assert (

@@ -112,7 +112,7 @@ def test_runs_that_share_a_cache_redo_nothing(project, tmp_path):
     assert contents(tmp_path / "twin") == contents(project.run)
 
 
-def test_evaluating_with_other_settings_leaves_the_runs_own_figures(trained):
+def test_evaluating_with_other_settings_leaves_the_runs_own_metrics(trained):
     trained.train()
     before = contents(trained.run)
     write_rows(trained.folder / "test.jsonl", [{"concepts": ["cat", "dog"]}] * 3)
@@ -121,13 +121,13 @@ def test_evaluating_with_other_settings_leaves_the_runs_own_figures(trained):
         for row in trained.sql("FROM prompts")
     ]
     write_rows(trained.folder / "old.jsonl", [*outputs, {"concepts": "cat, dog", "text": "ok"}])
-    figures = trained.evaluate(
+    metrics = trained.evaluate(
         "generator.kind=", "generator.recorded=old.jsonl", "inference.rounds=1"
     )
     assert (
-        figures["prompts"],
-        final(figures, "draft")["value"],
-        final(figures, "corrector")["value"],
+        metrics["prompts"],
+        final(metrics, "draft")["value"],
+        final(metrics, "corrector")["value"],
     ) == (3, 0, 0.5)
     assert contents(trained.run) == before and not trained.events("learn")
     assert "loop.alpha" in cli("evaluate", trained.run, "--set", "loop.alpha=0", fails=True).err

@@ -22,8 +22,8 @@ def test_evaluating_again_gives_the_same_metrics_and_pays_for_no_answer(stored, 
     (file,) = Path(run, "work").glob("figures-test-*/figures.json")
     systems = json.loads(file.read_text())["systems"]
     assert "Tasks done: 0." in cli("train", f"{run}.toml", "--run", run, NO_REQUESTS).err
-    figures = cli("evaluate", run, NO_REQUESTS, "--json").json()
-    assert [(row["system"], row["value"]) for row in figures["systems"]] == [
+    metrics = cli("evaluate", run, NO_REQUESTS, "--json").json()
+    assert [(row["system"], row["value"]) for row in metrics["systems"]] == [
         (row["system"], pytest.approx(row["value"])) for row in systems
     ]
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from sc_core.data.records import Completion, Row, Score
-from sc_core.evaluation.figures import Outcome, bleu, compare, describe_outcomes
+from sc_core.evaluation.outcomes import Outcome, bleu, compare, describe_outcomes
 from sc_core.metrics.bootstrap import mean_with_interval
 from sc_core.problems import build_problem
 from sc_core.repair import loop
@@ -145,9 +145,9 @@ def outcomes(before, after):
     ]
 
 
-def test_figures_worked_by_hand(make_settings):
+def test_metrics_worked_by_hand(make_settings):
     listed = outcomes([0, 1, 1, 0.5], [1, 0.25, 1, float("nan")])
-    figures = describe_outcomes(listed, build_problem(make_settings()), [(2.0, 2)] * 4)
+    metrics = describe_outcomes(listed, build_problem(make_settings()), [(2.0, 2)] * 4)
     expected = {
         "value": 0.75,
         "at_target": 0.5,
@@ -156,8 +156,8 @@ def test_figures_worked_by_hand(make_settings):
         "unchanged": 1,
         "unscored": 1,
     }
-    assert {key: figures[key] for key in expected} == expected
-    assert (figures["similarity"], figures["perplexity"]) == (0.625, pytest.approx(2.71828))
+    assert {key: metrics[key] for key in expected} == expected
+    assert (metrics["similarity"], metrics["perplexity"]) == (0.625, pytest.approx(2.71828))
     assert bleu(["a b c d e", "x"], [["a b c d e", "f"], []]) == pytest.approx(100)
 
 

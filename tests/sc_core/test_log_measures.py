@@ -44,21 +44,21 @@ def spider(tmp_path, script):
     return script("logs").Half("spider", tmp_path, "test"), write_rows(tmp_path / "out.jsonl", rows)
 
 
-def test_spiders_figures_and_curve(spider, script, capsys):
+def test_spiders_metrics_and_curve(spider, script, capsys):
     script("measure").measure(*spider)
-    figures = {}
+    metrics = {}
     for line in capsys.readouterr().out.splitlines():
         if line.startswith("|"):
             name, *cells = (cell.strip() for cell in line.strip("|").split("|"))
-            figures.setdefault(name, " ".join(cell.split()[0] for cell in cells))
+            metrics.setdefault(name, " ".join(cell.split()[0] for cell in cells))
     # Right, wrong but compiling, declined, and the corrector's lead.
-    assert figures["corrector"] == "2 1 1 0"
-    assert figures["corrector, before declining"] == "2 2 0 0"
-    assert figures["retry"] == "1 2 1 1"
-    assert figures["corrector, or retry if declined"] == "3 1 0 -1"
-    assert figures["search with no learning"] == "4 0 0 -2"
+    assert metrics["corrector"] == "2 1 1 0"
+    assert metrics["corrector, before declining"] == "2 2 0 0"
+    assert metrics["retry"] == "1 2 1 1"
+    assert metrics["corrector, or retry if declined"] == "3 1 0 -1"
+    assert metrics["search with no learning"] == "4 0 0 -2"
     # The last is right with retries.
-    assert (figures["0.9"], figures["0.8"], figures["0.1"]) == ("1 0 3 2", "2 0 2 3", "2 2 0 2")
+    assert (metrics["0.9"], metrics["0.8"], metrics["0.1"]) == ("1 0 3 2", "2 0 2 3", "2 2 0 2")
 
 
 def test_the_documented_command(spider, script, tmp_path, monkeypatch, capsys):

@@ -5,7 +5,7 @@ from support.metrics import tgen_items
 from support.project import DATA, needs_data, published_lines
 
 from sc_core.datasets import rewriting
-from sc_core.evaluation.figures import bleu
+from sc_core.evaluation.outcomes import bleu
 from sc_core.metrics.bootstrap import interval_of_sum, verdict
 from sc_core.metrics.references import METRICS, Item
 from sc_core.problems import build_problem

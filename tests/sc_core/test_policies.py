@@ -98,7 +98,7 @@ def measured(corrects, retries, count=100):
 HALF_AND_MOST = measured(lambda n: n % 2, lambda n: n % 5 > 0)
 
 
-def test_figures_match_those_worked_by_hand():
+def test_metrics_match_those_worked_by_hand():
     found = describe(HALF_AND_MOST, BOTH, PRICES)
     assert (found["at_target"], found["calls"]) == pytest.approx((0.99, 0.05))
     assert found["money"] == pytest.approx(100 * 0.0001 + 50 * 0.002)

@@ -1,10 +1,10 @@
-"""The figures on repairs, worked by hand. A text passes if it has "ok"."""
+"""The metrics on repairs, worked by hand. A text passes if it has "ok"."""
 
 import pytest
 
 from sc_core.base.errors import SelfcorrectError
 from sc_core.data.records import Row, Score
-from sc_core.evaluation.figures import Outcome, compare, describe_outcomes
+from sc_core.evaluation.outcomes import Outcome, compare, describe_outcomes
 from sc_core.evaluation.repairs import describe_repairs
 from sc_core.problems import build_problem
 from selfcorrect.report import results

@@ -46,7 +46,7 @@ def test_mlflow_gets_each_figure_once_also_after_it_was_away(project, monkeypatc
     assert (run.data.params["loop.steps"], run.data.params["iteration_2/loop.steps"]) == ("6", "3")
 
 
-def test_weights_and_biases_gets_figures_and_no_text(project):
+def test_weights_and_biases_gets_metrics_and_no_text(project):
     assert "not up to date" not in project.train("compute.tracker=wandb").err
     sent = b"".join(file.read_bytes() for file in project.run.glob("wandb/offline-*/*.wandb"))
     assert b"validation/corrector/value" in sent and b"loop.steps" in sent
@@ -78,9 +78,9 @@ def test_mlflow_over_http_gets_the_named_experiment_and_prints_nothing(trained, 
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{server.server_address[1]}")
         monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", "7")
-        figures = selfcorrect.evaluate(trained.run, {"compute.tracker": "mlflow"})
+        metrics = selfcorrect.evaluate(trained.run, {"compute.tracker": "mlflow"})
         server.shutdown()
-    assert figures["split"] == "test" and (trained.run / "tracked.json").exists()
+    assert metrics["split"] == "test" and (trained.run / "tracked.json").exists()
     (created,) = [body for path, body in server.asked if path.endswith("runs/create")]
     assert created["experiment_id"] == "7"
     assert not any("experiments/" in path for path, _ in server.asked)

@@ -162,5 +162,5 @@ def files_holding(text, folder):
     return [path for path in folder.rglob("*") if path.is_file() and holds(path)]
 
 
-def final(figures, system):
-    return [row for row in figures["systems"] if row["system"] == system][-1]
+def final(metrics, system):
+    return [row for row in metrics["systems"] if row["system"] == system][-1]

@@ -88,7 +88,7 @@ def train_classifier(
 
 def measure(classifier: TextClassifier, rows: Sequence[Labelled]) -> list[dict[str, Any]]:
     """For each label that the rows have: AUC for labels of 0.5 or more, and the correlations."""
-    chances, figures = classifier.chances([row.text for row in rows]), []
+    chances, metrics = classifier.chances([row.text for row in rows]), []
     for name in classifier.labels:
         pairs = zip(rows, chances, strict=True)
         both = [
@@ -102,8 +102,8 @@ def measure(classifier: TextClassifier, rows: Sequence[Labelled]) -> list[dict[s
                 spearman=pl.corr("label", "chance", method="spearman"),
             ).fill_nan(None)
             counts = {"label": name, "rows": len(both), "positive": int(positive.sum())}
-            figures.append(counts | {"auc": auc(frame["chance"], positive)} | found.to_dicts()[0])
-    return figures
+            metrics.append(counts | {"auc": auc(frame["chance"], positive)} | found.to_dicts()[0])
+    return metrics
 
 
 def auc(scores: pl.Series, positive: pl.Series) -> float | None:

@@ -36,9 +36,9 @@ def omit(text: str, constraints: Sequence[Constraint], rng: random.Random) -> st
             weights.append(LOST[lost] / (end - start) ** 0.5)
     if not shorter:
         return None
-    (spoiled,) = rng.choices(shorter, weights)
+    (corrupted,) = rng.choices(shorter, weights)
     # Drafts are often less tidy than references.
-    return (spoiled[:1].lower() + spoiled[1:]).rstrip(". ") if rng.random() < 0.5 else spoiled
+    return (corrupted[:1].lower() + corrupted[1:]).rstrip(". ") if rng.random() < 0.5 else corrupted
 
 
 def _phrases(tokens: list[str]) -> Iterator[tuple[int, int]]:

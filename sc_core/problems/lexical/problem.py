@@ -62,7 +62,7 @@ class LexicalProblem(Problem):
     def spoil(self, row: Row, text: str, dice: random.Random) -> str | None:
         return omit(text, _constraints(row), dice) or super().spoil(row, text, dice)
 
-    def rivals(self) -> dict[str, Callable[[Row, str], str]]:
+    def baselines(self) -> dict[str, Callable[[Row, str], str]]:
         return {"append": _append_missing}
 
     def metrics(self, rows: Sequence[Row], texts: Sequence[str]) -> dict[str, float]:

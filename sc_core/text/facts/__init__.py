@@ -47,16 +47,16 @@ class OwnFacts:
             found += self._words.foreign(addresses.without_postal(rest), text)
         return list(dict.fromkeys(found))
 
-    def foreign_figures(self, text: str) -> list[str]:
+    def foreign_metrics(self, text: str) -> list[str]:
         """Of those, the numbers, ids, e-mail addresses and URLs."""
-        return self._foreign_figures(text, lambda _: True)
+        return self._foreign_metrics(text, lambda _: True)
 
     def foreign_identifiers(self, text: str) -> list[str]:
         """Of those, the ones that can only be copied, and never worked out."""
-        found = self._foreign_figures(text, numbers.is_identifier)
+        found = self._foreign_metrics(text, numbers.is_identifier)
         return [each for each in found if not numbers.is_in_equation(each, text)]
 
-    def _foreign_figures(self, text: str, counts: Callable[[str], bool]) -> list[str]:
+    def _foreign_metrics(self, text: str, counts: Callable[[str], bool]) -> list[str]:
         found = []
         for line, rest in self._new_lines(text):
             found += addresses.foreign_online(line, self._addresses)

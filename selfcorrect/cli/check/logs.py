@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from sc_core.base.errors import SelfcorrectError
 from sc_core.correctors import Corrector, build_corrector
 from sc_core.data.records import Example, Row
-from sc_core.evaluation.figures import require_values
+from sc_core.evaluation.outcomes import require_values
 from sc_core.evaluation.warnings import gaming, too_few_to_learn, too_few_to_measure
 from sc_core.pairs.base import Draft, Logs, Made
 from sc_core.pairs.corruptions.source import (

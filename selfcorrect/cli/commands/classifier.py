@@ -78,12 +78,12 @@ def run(arguments: Namespace) -> None:
     if tests:
         settings = Settings(problem=ProblemSettings(kind="toxicity"))
         classifier = TextClassifier(str(out or name), settings, "--label", arguments.label)
-        figures = [
+        metrics = [
             {"file": f} | row for f, rows in tests.items() for row in measure(classifier, rows)
         ]
-        if not figures:
+        if not metrics:
             raise SelfcorrectError(f"--test: no row has any of {', '.join(classifier.labels)}.")
         if arguments.json:
-            print(json.dumps(figures, indent=1))
+            print(json.dumps(metrics, indent=1))
         else:
-            print_table(list(figures[0]), [list(row.values()) for row in figures])
+            print_table(list(metrics[0]), [list(row.values()) for row in metrics])

@@ -40,12 +40,12 @@ def run(arguments: Namespace) -> None:
         from sc_flows.loop import train
 
         train(str(folder), str(config), arguments.overrides)
-        figures = evaluate(str(folder))
+        metrics = evaluate(str(folder))
     if arguments.logs:
-        print_delivery(figures["delivery"], folder)
+        print_delivery(metrics["delivery"], folder)
     else:
-        print_evaluation(figures)
-        print_examples(figures)
+        print_evaluation(metrics)
+        print_examples(metrics)
 
 
 def _copy_inputs(config: Path, folder: Path) -> Path:

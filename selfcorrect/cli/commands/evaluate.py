@@ -39,16 +39,16 @@ def run(arguments: Namespace) -> None:
     with prefect_api():
         from sc_flows.evaluation import evaluate
 
-        figures = evaluate(
+        metrics = evaluate(
             str(arguments.run), arguments.overrides, arguments.split, arguments.iteration
         )
     if arguments.json:
-        print(json.dumps(figures, indent=1))
+        print(json.dumps(metrics, indent=1))
     else:
-        print_evaluation(figures)
-        print_shipping(figures)
-        if saved := figures.get("retries_saved"):
+        print_evaluation(metrics)
+        print_shipping(metrics)
+        if saved := metrics.get("retries_saved"):
             print_retries_saved(saved)
-        if delivery := figures.get("delivery"):
+        if delivery := metrics.get("delivery"):
             print()
             print_delivery(delivery, arguments.run)

@@ -8,8 +8,8 @@ from sc_core.settings.sections import Settings
 from sc_storage.forget.erasure import Erasure
 from sc_storage.forget.filtering import (
     files_to_filter,
-    filter_figures,
     filter_file,
+    filter_metrics,
     is_model,
     stays,
 )
@@ -135,4 +135,4 @@ def _erase_from_ledger(run: Run, settings: Settings, erasure: Erasure) -> None:
     # A run that has moved to PostgreSQL still has its file.
     for url_env in {settings.compute.ledger_url_env, None}:
         ledger = Ledger(run.folder, run.manifest.run_id, url_env)
-        ledger.erase_texts(lambda figures: filter_figures(figures, erasure))
+        ledger.erase_texts(lambda metrics: filter_metrics(metrics, erasure))

@@ -16,9 +16,9 @@ from sc_storage.pool.units import StoredFile, Unit
 from sc_storage.run.evidence import CASES
 
 Record = dict[str, Any]
-FIGURES = "figures.json"
+METRICS = "figures.json"
 #: Outside the pool, only these are read once their iteration is sealed.
-READ_LATER = ("index.parquet", "trial.parquet", FIGURES, CASES)
+READ_LATER = ("index.parquet", "trial.parquet", METRICS, CASES)
 #: Units that no iteration seals, but that the run needs: rows whose file may be gone, and the
 #: evidence and the policy by which a checkpoint delivers.
 NEEDED = re.compile(r"test-prompts|(cases|policy)-\d+")
@@ -54,7 +54,7 @@ def filter_file(path: Path, erasure: Erasure) -> None:
         return
     stored = json.loads(path.read_bytes())
     filtered = (
-        _filter_cases(stored, erasure) if path.name == CASES else filter_figures(stored, erasure)
+        _filter_cases(stored, erasure) if path.name == CASES else filter_metrics(stored, erasure)
     )
     if filtered != stored:
         write_json(path, filtered)
@@ -68,14 +68,14 @@ def is_erased(record: Record, erasure: Erasure) -> bool:
     return record["prompt_id"] in erasure.prompt_ids or not erasure.borrowed_ids.isdisjoint(named)
 
 
-def filter_figures(figures: Any, erasure: Erasure) -> Any:
+def filter_metrics(metrics: Any, erasure: Erasure) -> Any:
     """The numbers stand as the history of the run. Only its examples have texts."""
-    if not isinstance(figures, dict):
-        return figures
-    filtered = {name: filter_figures(part, erasure) for name, part in figures.items()}
-    if "examples" in figures:
-        filtered["examples"] = _filter_records(figures["examples"], erasure)
-    if "why_unjudged" in figures:  # It may quote any text.
+    if not isinstance(metrics, dict):
+        return metrics
+    filtered = {name: filter_metrics(part, erasure) for name, part in metrics.items()}
+    if "examples" in metrics:
+        filtered["examples"] = _filter_records(metrics["examples"], erasure)
+    if "why_unjudged" in metrics:  # It may quote any text.
         filtered["why_unjudged"] = None
     return filtered
 

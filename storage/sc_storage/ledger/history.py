@@ -20,7 +20,8 @@ ERASED_ERROR = "Its message was erased by `selfcorrect forget`."
 
 class Ledger:
     def __init__(self, folder: Path, run_id: str, url_env: str | None) -> None:
-        self.run_id, self.file = run_id, None if url_env else folder / SQLITE_FILE
+        self.run_id = run_id
+        self.file = None if url_env else folder / SQLITE_FILE
         self.place = f"${url_env}" if url_env else str(self.file)
         if url_env:
             self.engine = _postgres(url_env)
@@ -106,10 +107,10 @@ class Ledger:
         with self.transaction() as connection:
             connection.execute(attempts.insert().values(run_id=self.run_id, at=_now(), **fields))
 
-    def record_iteration(self, number: int, checkpoint: str, figures: dict[str, Any]) -> None:
+    def record_iteration(self, number: int, checkpoint: str, metrics: dict[str, Any]) -> None:
         with self.transaction() as connection:
             if not connection.execute(self._own(iterations).filter_by(number=number)).first():
-                fields = {"number": number, "checkpoint": checkpoint, "figures": figures}
+                fields = {"number": number, "checkpoint": checkpoint, "figures": metrics}
                 connection.execute(
                     iterations.insert().values(run_id=self.run_id, finished=_now(), **fields)
                 )
@@ -143,7 +144,7 @@ class Ledger:
         with self.transaction() as connection:
             return connection.execute(query).scalar_one()
 
-    def erase_texts(self, filter_figures: Callable[[Any], Any]) -> None:
+    def erase_texts(self, filter_metrics: Callable[[Any], Any]) -> None:
         """Nothing says which row an answer or an error is about, so all go. Their counts stay."""
         if not self.rows(spending):
             return
@@ -155,7 +156,7 @@ class Ledger:
                 connection.execute(failed.values(error=ERASED_ERROR))
             for row in recorded:
                 own = iterations.update().filter_by(run_id=self.run_id, number=row["number"])
-                connection.execute(own.values(figures=filter_figures(row["figures"])))
+                connection.execute(own.values(figures=filter_metrics(row["figures"])))
             answered = requests.update().filter_by(run_id=self.run_id)
             answered = answered.where(requests.c.answer.is_not(None))
             # Its key is set free, so that the request can be answered and saved again.

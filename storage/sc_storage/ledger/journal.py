@@ -13,7 +13,8 @@ from sc_storage.ledger.tables import requests, spending
 class LedgerJournal(Journal):
     def __init__(self, ledger: Ledger) -> None:
         # Threads that take turns here are faster than threads that poll SQLite's lock.
-        self.ledger, self._lock = ledger, threading.Lock()
+        self.ledger = ledger
+        self._lock = threading.Lock()
 
     def recall(self, key: str) -> list[dict[str, Any]] | None:
         query = sa.select(requests.c.answer).filter_by(run_id=self.ledger.run_id, key=key)

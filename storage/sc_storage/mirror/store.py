@@ -31,7 +31,9 @@ class Store:
     """The mirror as it was when this was made."""
 
     def __init__(self, url: str, files: Any, root: str) -> None:
-        self.url, self.files, self.root = url, files, root
+        self.url = url
+        self.files = files
+        self.root = root
         listed = {
             key.removeprefix(f"{root}/"): info["size"]
             for key, info in files.find(root, detail=True).items()
@@ -68,7 +70,8 @@ class Store:
         self.files.pipe_file(self._object(name), listing)
         state = json.dumps({"layout": LAYOUT, "snapshot": name}).encode()
         self._create_state(state)
-        self.number, self.snapshot = self._next, snapshot
+        self.number = self._next
+        self.snapshot = snapshot
         self.drop_unused()
 
     def drop_unused(self) -> None:

@@ -74,7 +74,8 @@ def restore(folder: Path, settings: Settings) -> None:
             return
         held: tuple[StoredFile, ...] = ()
         if (folder / MANIFEST).exists() and not (folder / PLACING).exists():
-            ours, note = take_snapshot(folder, folder / OUTGOING), _read_note(folder)
+            ours = take_snapshot(folder, folder / OUTGOING)
+            note = _read_note(folder)
             if _may_follow(store, ours, folder):
                 return
             untouched = (note.get("url"), note.get("work")) == (store.url, ours.work)

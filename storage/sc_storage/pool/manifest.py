@@ -99,28 +99,28 @@ class Manifest:
         ]
         return sorted(found, key=lambda each: each[0].path)
 
-    def figures(self, name: str) -> dict[str, Any] | None:
+    def metrics(self, name: str) -> dict[str, Any] | None:
         """A stored evaluation: `figures-001` on validation, or `figures-test-001`."""
         if name not in self.units:
             return None
         unit = self.units[name]
         if fault := unit.damage(self.folder):
             raise SelfcorrectError(f"{fault}. {RESTORE}")
-        figures = json.loads((self.folder / unit.files["figures.json"].path).read_bytes())
-        return dict(figures) | {"value_version": unit.value_version}
+        metrics = json.loads((self.folder / unit.files["figures.json"].path).read_bytes())
+        return dict(metrics) | {"value_version": unit.value_version}
 
     def history(self) -> list[dict[str, Any]]:
         """Each iteration's metrics on validation. One whose file is lost is left out."""
         units = (self.units.get(f"figures-{n:03d}") for n in range(1, self.finished + 1))
         whole = [unit for unit in units if unit and not unit.damage(self.folder)]
-        return [self.figures(unit.name) or {} for unit in whole]
+        return [self.metrics(unit.name) or {} for unit in whole]
 
-    def headline_figures(self) -> dict[str, Any] | None:
+    def headline_metrics(self) -> dict[str, Any] | None:
         """The best iteration's: on test if it was evaluated there, and else on validation."""
         for split in ("test-", "validation-", ""):
-            if figures := self.figures(f"figures-{split}{self.best:03d}"):
-                shipping = self.figures(f"shipping-{figures['split']}-{self.best:03d}")
-                return figures | {"shipping": shipping} if shipping else figures
+            if metrics := self.metrics(f"figures-{split}{self.best:03d}"):
+                shipping = self.metrics(f"shipping-{metrics['split']}-{self.best:03d}")
+                return metrics | {"shipping": shipping} if shipping else metrics
         return None
 
     def write(self) -> None:

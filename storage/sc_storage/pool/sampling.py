@@ -166,7 +166,8 @@ class Sampler:
 
     def _among_siblings(self, source: Source, draws: int) -> Sample:
         """In two passes over the pool, a block of prompts at a time: to count, and to draw."""
-        database, loop = self.database, self.loop
+        database = self.database
+        loop = self.loop
         blocks = list(_blocks(self.shards))
         any_pair = loop.pairing == "any"
         for block, files in enumerate(blocks):
@@ -240,7 +241,8 @@ def _blocks(shards: Shards) -> Iterator[list[Path]]:
         rows += sum(map(count_rows, files))
         if rows >= BLOCK_ROWS:
             yield block
-            block, rows = [], 0
+            block = []
+            rows = 0
     if block:
         yield block
 

@@ -10,7 +10,10 @@ import pyarrow.parquet as pq
 
 from sc_core.data.records import Row, prompt_text
 
-TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int32(), pa.float64(), pa.bool_()
+TEXT = pa.string()
+WHOLE = pa.int32()
+REAL = pa.float64()
+FLAG = pa.bool_()
 
 ROW_FIELDS = ("id", "prompt", "references", "draft", "columns")
 

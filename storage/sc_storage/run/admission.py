@@ -34,7 +34,8 @@ def refuse_bad_rows(folder: Path, settings: Settings) -> None:
         return
     check_for_training(settings)
     Fingerprint(settings).find_sources(SOURCES)
-    problem, log = problems.build_problem(settings), logging.getLogger("selfcorrect")
+    problem = problems.build_problem(settings)
+    log = logging.getLogger("selfcorrect")
     was_disabled, log.disabled = log.disabled, True  # The run will give the same warnings.
     try:
         for name in filter(None, map(settings.flat().get, SOURCES)):

@@ -5,8 +5,9 @@ from functools import cached_property
 from pathlib import Path
 
 from sc_core.base.errors import SelfcorrectError
+from sc_core.evaluation import Metrics
 from sc_core.evaluation.cases import Cases, steps_in_order
-from sc_core.evaluation.delivery import Metrics, describe_delivery
+from sc_core.evaluation.delivery import describe_delivery
 from sc_core.evaluation.labels import Label, apply_verdicts, observe
 from sc_core.evaluation.promotion import Comparison, Side, compare
 from sc_core.provenance.bundle import read_settings
@@ -35,7 +36,9 @@ class RunEvidence:
         self, folder: Path, manifest: Manifest, settings: Settings | None = None, variant: str = ""
     ) -> None:
         """`variant` begins the names of the units of an evaluation under other settings."""
-        self.folder, self.manifest, self.variant = folder, manifest, variant
+        self.folder = folder
+        self.manifest = manifest
+        self.variant = variant
         self.settings = settings or read_settings(folder)
         self.from_logs = is_from_logs(self.settings, drafts_were_sampled(manifest))
         self.min_right = min_right_of(self.settings, self.from_logs)
@@ -74,7 +77,8 @@ class RunEvidence:
 
     def compare(self, iteration: int, served: int) -> Comparison | None:
         """`served` is 0 for no corrector. None if the cases of either are missing."""
-        new, old = self._side(iteration), self._side(served or iteration)
+        new = self._side(iteration)
+        old = self._side(served or iteration)
         if new is None or old is None:
             return None
         if not served:

@@ -62,7 +62,8 @@ def decide(
 
 
 def _decide(folder: Path, manifest: Manifest, settings: Settings | None, iteration: int) -> None:
-    served, promotions = manifest.served, manifest.promotions
+    served = manifest.served
+    promotions = manifest.promotions
     if iteration == served:
         return
     if not (found := RunEvidence(folder, manifest, settings).compare(iteration, served)):
@@ -103,10 +104,8 @@ def _reconsider(folder: Path) -> Manifest:
 
 def publish(folder: Path, manifest: Manifest) -> None:
     """Point `corrector.json` at the checkpoint to serve. The caller holds the promotions."""
-    best, tuned = (
-        manifest.units[checkpoint_name(manifest.best)],
-        manifest.units.get(TUNED_GENERATOR),
-    )
+    best = manifest.units[checkpoint_name(manifest.best)]
+    tuned = manifest.units.get(TUNED_GENERATOR)
     if best.pruned:
         return
     evidence = RunEvidence(folder, manifest)

@@ -31,20 +31,23 @@ LATEST = 8
 
 
 def run_status(folder: Path) -> dict[str, Any]:
-    manifest, settings = Manifest.read(folder), read_stored(folder, SETTINGS)["settings"]
+    manifest = Manifest.read(folder)
+    settings = read_stored(folder, SETTINGS)["settings"]
     damage = [fault for file in manifest.all_files() if (fault := file.wrong_size(folder))]
     try:
         ledger = Ledger(folder, manifest.run_id, settings["compute"]["ledger_url_env"])
-        flows, tasks, requests = (
-            ledger.rows(executions),
-            ledger.rows(attempts),
-            ledger.request_totals(),
-        )
+        flows = ledger.rows(executions)
+        tasks = ledger.rows(attempts)
+        requests = ledger.request_totals()
         faults = damage
     except SelfcorrectError as error:
-        flows, tasks, requests, faults = [], [], {}, [*damage, f"No history: {error}"]
+        flows = []
+        tasks = []
+        requests = {}
+        faults = [*damage, f"No history: {error}"]
     flows.sort(key=lambda row: row["started"])
-    running, planned = has_writer(folder), settings["loop"]["iterations"]
+    running = has_writer(folder)
+    planned = settings["loop"]["iterations"]
     for row in flows:
         if row["state"] == "running" and not running:
             row["state"] = "killed"
@@ -81,10 +84,10 @@ def run_status(folder: Path) -> dict[str, Any]:
 
 def _basis(manifest: Manifest, iteration: int) -> dict[str, Any]:
     """Values can be compared only where these agree."""
-    figures: dict[str, Any] = {}
+    metrics: dict[str, Any] = {}
     with suppress(SelfcorrectError):  # Damage is reported among the faults.
-        figures = manifest.figures(f"figures-{iteration:03d}") or {}
-    return {key: figures.get(key) for key in ("rows", "row_set", "value_version")}
+        metrics = manifest.metrics(f"figures-{iteration:03d}") or {}
+    return {key: metrics.get(key) for key in ("rows", "row_set", "value_version")}
 
 
 def _stages(manifest: Manifest, tasks: Rows) -> Rows:

@@ -77,9 +77,9 @@ def describe_outcomes(
     }
 
 
-def compare(ours: Sequence[Outcome], rivals: Sequence[Outcome], target: float | None) -> Any:
+def compare(ours: Sequence[Outcome], baselines: Sequence[Outcome], target: float | None) -> Any:
     """The paired differences in value and in share at the target, and what they allow us to say."""
-    pairs = list(zip(ours, rivals, strict=True))
+    pairs = list(zip(ours, baselines, strict=True))
     in_value = (
         (a.prompt_id, a.score.value - b.score.value)
         for a, b in pairs

@@ -1,31 +1,26 @@
 """An evaluation's metrics: the quick ones of each iteration, and the full ones of `evaluate`."""
 
+from sc_core.evaluation import Metrics
 from sc_tasks.evaluate.baselines import Baselines
 from sc_tasks.evaluate.splits import Outputs, Split
-from sc_tasks.evaluate.summarize import (
-    Compared,
-    Figures,
-    draft_losses,
-    summarize,
-    summarize_thoroughly,
-)
+from sc_tasks.evaluate.summarize import Compared, draft_losses, summarize, summarize_thoroughly
 from sc_tasks.evaluate.systems import System
 from sc_tasks.runtime.running import Call, call, run_shards, run_task
 from sc_tasks.runtime.state import State
 
 
-def quick_figures(
+def quick_metrics(
     state: State, split: Split, ours: dict[System, Outputs], baselines: Baselines
-) -> Figures:
+) -> Metrics:
     """Without whatever needs a second model or Java."""
     name = f"figures-{state.iteration:03d}"
     summing = call(summarize, name, state.iteration, _compared(split, ours, baselines))
-    return _figures(state, split, summing)
+    return _metrics(state, split, summing)
 
 
-def full_figures(
+def full_metrics(
     state: State, split: Split, iteration: int, ours: dict[System, Outputs], baselines: Baselines
-) -> Figures:
+) -> Metrics:
     losses = []
     if state.settings.evaluation.fluency_model:
         # Most outputs are drafts left as they were, whichever way they are evaluated.
@@ -39,7 +34,7 @@ def full_figures(
     summing = call(
         summarize_thoroughly, full_name(split.name, iteration), iteration, compared, losses
     )
-    return _figures(state, split, summing)
+    return _metrics(state, split, summing)
 
 
 def full_name(split: str, iteration: int) -> str:
@@ -62,6 +57,6 @@ def _compared(split: Split, ours: dict[System, Outputs], baselines: Baselines) -
     )
 
 
-def _figures(state: State, split: Split, summing: Call) -> Figures:
+def _metrics(state: State, split: Split, summing: Call) -> Metrics:
     made = run_task(state, summing, f"Iteration {summing.iteration}, metrics on {split.name}")
-    return state.run.manifest.figures(made.unit.name) or {}
+    return state.run.manifest.metrics(made.unit.name) or {}
