@@ -61,9 +61,13 @@ def store_grown(folder):
 
 
 def store_labelled(folder):
-    """A run from logs, with enough of the review page's labels to deliver one kind of repair."""
+    """A run from logs, with enough of the review page's labels to deliver one kind of repair.
+
+    Its first row is erased.
+    """
     sys.path.append(str(Path(__file__).parents[1]))
     from support import sayings
+    from support.project import cli
 
     from selfcorrect.review.session import Session
 
@@ -74,6 +78,7 @@ def store_labelled(folder):
     while not (view := session.view()).switched_on:
         item = view.waiting[0]
         session.label(item.key, sayings.right(item.prompt, item.text))
+    cli("forget", project.run, "--where", f"id={log[0]['id']}", "--yes")
     tidy(project.folder, "run")
 
 

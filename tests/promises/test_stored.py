@@ -117,8 +117,16 @@ def test_an_unfinished_iteration_of_format_2_keeps_its_rows_though_their_file_is
     assert cli("sql", run, undrafted, "--format", "json").json() == []
 
 
-def test_a_labelled_run_keeps_its_labels_and_delivers_by_them(tmp_path, prefect):
-    stored = shutil.copytree(FORMATS[2] / "project", tmp_path / "moved")
+def test_a_row_that_a_stored_run_has_forgotten_stays_out_of_its_fork(tmp_path, prefect):
+    stored = shutil.copytree(FORMATS[3] / "project", tmp_path / "moved")
+    cli("fork", stored / "run", stored / "fork", "--set=loop.iterations=1")
+    ids = "SELECT id FROM prompts ORDER BY ALL"
+    assert cli("sql", stored / "fork", ids).out == cli("sql", stored / "run", ids).out
+
+
+@pytest.mark.parametrize("folder", FORMATS[2:], ids=lambda folder: folder.name)
+def test_a_labelled_run_keeps_its_labels_and_delivers_by_them(tmp_path, prefect, folder):
+    stored = shutil.copytree(folder / "project", tmp_path / "moved")
     labels = (stored / "run/labels.json").read_text()
     cli("train", stored / "settings.toml", "--run", stored / "run")
     assert manifest_of(stored / "run")["format"] == FORMAT
