@@ -33,12 +33,12 @@ def read_stored(folder: Path, name: str) -> dict[str, Any]:
     return dict(stored)
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_json(path: Path, content: Any, indent: int | None = 1) -> None:
     """Readers see the old file or the new one, never a part."""
     aside = path.with_name(f".{path.name}.new")
     try:
         with aside.open("w", encoding="utf-8") as file:
-            file.write(json.dumps(content, indent=1))
+            file.write(json.dumps(content, indent=indent))
             file.flush()
             os.fsync(file.fileno())
         aside.replace(path)

@@ -137,7 +137,8 @@ class Manifest:
             "unfinished": asdict(self.unfinished),
             "units": {name: unit.to_json() for name, unit in self.units.items()},
         }
-        write_json(self.folder / MANIFEST, stored)
+        # It is written after every stage, and `json` is several times slower when it indents.
+        write_json(self.folder / MANIFEST, stored, indent=None)
 
     @classmethod
     def read(cls, run: Path) -> "Manifest":
