@@ -69,15 +69,19 @@ def test_a_quote_may_hold_a_quote():
     assert fault.subjects == ('Say: "good day". Be brief', "Hello")
 
 
-@pytest.mark.parametrize("most_nodes", [16, 384])
-@pytest.mark.parametrize("kind", ["causal", "llama"])
-def test_texts_that_share_a_pass_get_their_own_losses(
-    settings, tiny, monkeypatch, most_nodes, kind
+@pytest.mark.parametrize(
+    ("kind", "most_nodes"),
+    [("llama", 24), *((kind, 384) for kind in ("llama", "causal", "sliding", "lfm2", "mamba"))],
+)
+def test_any_causal_model_gives_each_text_the_loss_that_it_has_alone(
+    settings, tiny, monkeypatch, kind, most_nodes
 ):
     monkeypatch.setattr(shared_prefixes, "MOST_NODES", most_nodes)
     model = load_scorer(tiny(kind), settings, "inference.fluency_model")
     texts = ["the cat sat", "the cat ran off", "", "the dog sat", "a dog", "the cat sat", "the"]
-    alone, pairs = dict(zip(texts, text_losses(model, texts), strict=True)), list(pairwise(texts))
+    texts += ["pens in a box", "maps of the sun", "his hat and her cup"]
+    alone = dict(zip(texts, text_losses(model, texts), strict=True))
+    pairs = list(pairwise(texts))
     assert shared_prefixes.loss_rises(model, pairs) == [
         (pytest.approx(alone[new][0] - alone[old][0], abs=1e-3), alone[new][1] - alone[old][1])
         for old, new in pairs
