@@ -12,6 +12,7 @@ from sc_storage.damage import require_whole
 from sc_tasks.cross_fit import learn_folds
 from sc_tasks.draft import sample_drafts
 from sc_tasks.evaluate.baselines import keep_tuned, run_corrector, tune_baselines
+from sc_tasks.evaluate.edits import decide_on_edits
 from sc_tasks.evaluate.metrics import quick_metrics
 from sc_tasks.evaluate.policies import store_policy
 from sc_tasks.evaluate.splits import draft_validation
@@ -106,6 +107,7 @@ def train_until(run: OpenRun, last: int) -> None:
         state = last_sealed(run)
         validation = draft_validation(state)
         store_policy(state, validation, tune_baselines(state, validation))
+        decide_on_edits(state, validation)
     serve_best(run)
     if not run.manifest.unfinished.units:
         run.clear_leftovers()

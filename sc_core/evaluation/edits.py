@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sc_core.base.digests import derive_seed
 from sc_core.evaluation.paired import ROUNDING
-from sc_core.evaluation.trials import Policy, Result, Trials
+from sc_core.evaluation.trials import Result, Trials
 from sc_core.repair import policy as policies
 from sc_core.repair.candidates import Costs, Trajectory
 from sc_core.repair.loop import repair
@@ -48,12 +48,6 @@ def try_edits(drafts: list[Trajectory], policy: policies.Policy) -> EditTrial:
     long.sort(key=lambda each: derive_seed(each.row.id, each.draft.text))
     trials = Trials(long[:MOST_DRAFTS] if len(long) >= FEWEST_DRAFTS else [], policy)
     return EditTrial(trials.results(("reask",)), trials.results(("edit",)), trials.costs)
-
-
-def with_edits(steps: Policy) -> Policy:
-    """Only the first `reask` becomes `edit`, as only that one was measured."""
-    first = steps.index("reask")
-    return (*steps[:first], "edit", *steps[first + 1 :])
 
 
 def _token_cost(results: Sequence[Result], cost: CostSettings) -> float:

@@ -38,6 +38,8 @@ class Bundle:
     settings_since: int = 1
     #: The `steps` chosen on validation, and the `temperature` of their retries.
     policy: dict[str, Any] | None = None
+    #: Whether validation showed that `edit` pays, so that it takes the place of `reask`.
+    asks_for_edits: bool = False
     #: Whether a generator wrote the training drafts. Formats 1 and 2 do not say.
     sampled: bool | None = None
     #: The labels of its held-out repairs, as `repair.evidence.Evidence` stores them.

@@ -69,6 +69,14 @@ def named_steps(settings: Settings, asks_again: bool) -> list[PolicyStep]:
     return ["correct", "reask"] if asks_again and can_ask_again(settings) else ["correct"]
 
 
+def with_edits(named: list[PolicyStep]) -> list[PolicyStep]:
+    """Only the first `reask` becomes `edit`, as only that one is measured on validation."""
+    if "reask" not in named:
+        return named
+    first = named.index("reask")
+    return [*named[:first], "edit", *named[first + 1 :]]
+
+
 def all_steps(named: Sequence[str], has_corrector: bool = True) -> list[str]:
     """Exact repairs come first and after each retry. `correct` tries rules, then the corrector."""
     steps = [EXACT]

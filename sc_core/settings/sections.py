@@ -446,8 +446,9 @@ class InferenceSettings(Section):
     """List what to try, in order, when exact repairs leave a text failing. `correct` uses the
     corrector, `reask` asks your model again with the feedback, and `resample` asks it again
     without. `edit` is like `reask`, but for a long text it first asks for the edits alone. The
-    default is `["correct", "reask"]`, or the best policy within a budget under `[cost]`. By
-    default, a run that was trained on sampled drafts asks again only in the gateway."""
+    default is `["correct", "reask"]`, or the best policy within a budget under `[cost]`, with
+    `edit` where training shows that it pays. By default, a run that was trained on sampled drafts
+    asks again only in the gateway."""
     min_right: Annotated[float, Field(ge=0, le=1)] | None = None
     """A repair by the corrector or by a rule is delivered only once labels show that such repairs
     are right at least this often. Until then it is only a suggestion. The default is 0.8. For a run

@@ -42,7 +42,7 @@ def trial_shard(
     trust: dict[str, Any] | None,
 ) -> Stats:
     problem = loaded.problem(work)
-    every = _trajectories(work, prompts, drafts)
+    every = read_trajectories(work, prompts, drafts)
     short = {key: each for key, each in every.items() if fails(each.answer.score, problem.target)}
     policy = replace(_policy(work, checkpoint, temperature), trust=Trust.from_json(trust))
     trials = Trials(list(short.values()), policy)
@@ -76,7 +76,7 @@ def time_alone(
     temperature: float,
 ) -> Stats:
     problem = loaded.problem(work)
-    every = _trajectories(work, prompts, drafts).values()
+    every = read_trajectories(work, prompts, drafts).values()
     short = [each for each in every if fails(each.answer.score, problem.target)]
     for each in short:  # A server's saved answer would seem to take no time.
         each.seed = derive_seed(each.seed, work.attempt)
@@ -112,7 +112,7 @@ def read_trials(trials: Sequence[Input], timing: Input) -> tuple[Measured, list[
     return measured, [short[place]["prompt_id"] for place in tried]
 
 
-def _trajectories(
+def read_trajectories(
     work: Work, prompts: list[Input], drafts: list[Input]
 ) -> dict[tuple[str, int], Trajectory]:
     rows = read_prompts(paths(prompts))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sc_core.correctors import Corrector, build_corrector
+from sc_core.correctors.prompted.corrector import PromptedCorrector
 from sc_core.evaluation.rightness import Rightness
 from sc_core.generators import Generator, build_generator
 from sc_core.problems import Problem, build_problem
@@ -116,4 +117,10 @@ def trained_corrector(work: Work, checkpoint: Input) -> Corrector:
 
 
 def _corrector(work: Work) -> Corrector:
-    return _keep("corrector", work.attempt, lambda: build_corrector(corrector_settings(work)))
+    def build() -> Corrector:
+        built = build_corrector(corrector_settings(work))
+        if isinstance(built, PromptedCorrector):
+            built.keep_journal(_journal(work))
+        return built
+
+    return _keep("corrector", work.attempt, build)

@@ -35,6 +35,7 @@ from sc_core.repair.policy import (
     is_from_logs,
     named_steps,
     value_steers,
+    with_edits,
 )
 from sc_core.repair.trust import Trust
 from sc_core.settings.file import (
@@ -87,6 +88,8 @@ class LoadedCorrector:
         # The gateway asked again before there was a corrector, and a promotion must not end that.
         has_upstream = is_served and bool(config or settings.generator.base_url)
         self.named_steps = named_steps(settings, has_upstream or self.from_logs)
+        if self.bundle.asks_for_edits and self._given.inference.policy is None:
+            self.named_steps = with_edits(self.named_steps)
         self.trust = _trust(self.bundle, self.min_right)
         #: Since loading: `drafts`, those `failing` and `repaired`, `by_STEP`, `declined_REASON`,
         #: calls, tokens, and what was cut off or went unscored.

@@ -13,9 +13,17 @@ import selfcorrect
 DRAFT, FIXED = (note("Zed Young", "sofa", "11112222", word) for word in ("payback", "refund"))
 
 
+FILLER = " We hope that you will shop with us again." * 20
+
+
 def editor(body):
+    """The cheap model fixes only short drafts. The user's own gives edits if it is asked to."""
+    if body["model"] == "strong":
+        wants_edits = '"find"' in asked(body)
+        text = '[{"find": "payback", "replace": "refund"}]' if wants_edits else FIXED + FILLER
+        return 200, {"choices": [choice(text)], "usage": {"completion_tokens": len(text)}}, {}
     draft = re.search("Draft: (.*)", asked(body))[1]
-    return answer(choice(draft.replace("payback", "refund")))
+    return answer(choice(draft if FILLER in draft else draft.replace("payback", "refund")))
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +45,11 @@ def prompted(tmp_path_factory, prefect, cheap_model):
     project = refund_project(tmp_path_factory.mktemp("prompted") / "project", "cheap")
     own = {"corrector.kind": "prompted", "corrector.base_url": cheap_model.url, "loop.steps": 8}
     project.configure(own | {"corrector.options.width": None, "inference.min_right": 0})
+    held_out = [{"prompt": f"Tell Zed Young, {n}.", "draft": DRAFT + FILLER} for n in range(10)]
+    write_rows(project.folder / "held.jsonl", [*held_out, {"prompt": "Tell Zed.", "draft": DRAFT}])
+    upstream = {"generator.model": "strong", "generator.base_url": cheap_model.url}
+    project.configure(upstream | {"problem.validation": "held.jsonl"})
+    project.configure({"evaluation.temperatures": [0.8]})
     project.train()
     return project
 
@@ -49,7 +62,14 @@ def test_no_request_and_no_export_has_another_rows_facts(prompted, cheap_model, 
     assert FIXED in (result.text, result.suggestion)
     assert len(cheap_model.requests[-1]["messages"]) > 2
     for request in cheap_model.requests:
-        assert not facts_in(str(request["messages"][:-1]))
+        assert request["model"] == "strong" or not facts_in(str(request["messages"][:-1]))
+
+
+def test_edits_are_asked_for_since_validation_showed_that_they_pay(prompted):
+    result = selfcorrect.load(prompted.run).correct("Tell Zed Young.", DRAFT + FILLER)
+    assert (result.text, result.by) == (FIXED + FILLER, "edit")
+    own_policy = selfcorrect.load(prompted.run, {"inference.policy": ["reask"]})
+    assert own_policy.correct("Tell Zed Young.", DRAFT + FILLER).by == "reask"
 
 
 def test_check_and_correct_call_the_model(prompted, tmp_path):

@@ -7,9 +7,12 @@ from support.gateway import ASK, CHAT, completion, configure, gateway, logged, m
 from support.mock_server import answer, asked, choice, in_turn
 
 import selfcorrect
-from sc_core.data.records import Completion
+from sc_core.data.records import Completion, Row
+from sc_core.evaluation.edits import try_edits
 from sc_core.repair.gaming import silences_checker
 from sc_core.repair.replacements import UNUSABLE, as_edited_text
+from sc_core.settings.sections import CostSettings
+from selfcorrect.api.loaded import begin
 from selfcorrect.gateway.traffic import TrafficLog
 
 FILLER = " It sleeps in the sun for most of the day." * 20
@@ -117,6 +120,26 @@ def test_edits_that_are_no_repair_give_way_to_the_usual_retry(tmp_path, server, 
 def test_a_short_draft_is_asked_for_whole(tmp_path, server):
     result = loaded(tmp_path, server, "Get a cat.").correct("Name a pet.", "Get a dog.")
     assert result.by == "reask" and len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "drafts, working, saving", [(10, 10, 0.9), (10, 5, 0.4), (10, 1, 0.0), (9, 9, 0.0)]
+)
+def test_edits_pay_only_if_enough_of_them_work(tmp_path, server, drafts, working, saving):
+    def model(body):
+        text, tokens = REWRITTEN, 100
+        if '"find"' in asked(body):
+            works = int(body["messages"][0]["content"]) < working
+            text, tokens = edits(("dog", "cat")) if works else "[]", 10
+        return 200, {"choices": [choice(text)], "usage": {"completion_tokens": tokens}}, {}
+
+    policy, server.script = loaded(tmp_path, server, "").policy, model
+    rows = [Row(number, str(number)) for number in range(drafts)]
+    trial = try_edits(begin(rows, [Completion(LONG)] * drafts, policy), policy)
+    only_output = CostSettings(input_price=0, output_price=1)
+    assert trial.saving(only_output) == pytest.approx(saving)
+    assert trial.pays(only_output) == (saving > 0)
+    assert len(server.requests) == (20 if drafts == 10 else 0)
 
 
 def test_the_gateway_delivers_and_logs_the_edited_text_and_counts_its_tokens(tmp_path, server):

@@ -4,12 +4,13 @@ import json
 
 import pytest
 from support.mock_server import answer, asked, choice, in_turn, refusal
-from support.refunds import ACCOUNTS, CHECKS, CUSTOMERS, facts_in, facts_in_files, note, refunds
+from support.refunds import ACCOUNTS, CHECKS, facts_in, facts_in_files, note, refunds
 from support.refunds import asked as task
 
 from sc_core.base.errors import SelfcorrectError
 from sc_core.correctors import build_corrector
 from sc_core.correctors.prompted.examples import worked_example
+from sc_core.correctors.prompted.wording import BUILT_IN_EXAMPLES
 from sc_core.data.records import Completion, Decoding, Example, Request, Row
 from sc_core.problems import build_problem
 from sc_core.repair.policy import CORRECT, Policy
@@ -78,15 +79,21 @@ def test_only_the_changed_sentence_is_kept_and_a_rare_word_is_hidden():
 
 
 def test_real_pairs_come_before_made_ones_and_guesses_are_never_shown(learned):
-    def pair(item, source):
-        worse, better = (note(CUSTOMERS[0], item, ACCOUNTS[0], w) for w in ("payback", "refund"))
-        return Example("", worse, WRONG_WORD, better, source)
-
-    sources = {"desk": "repairs", "lamp": "corruptions", "rug": "retries", "chair": "verdicts"}
-    corrector = learned([pair(*each) for each in sources.items()])
+    fixed = {
+        "repairs": "Your refund was sent.",
+        "corruptions": "The refund for the desk was sent to your account.",
+        "retries": "For the lamp, your refund.",
+        "verdicts": "Was the chair sent to your refund account for the rug?",
+    }
+    corrector = learned(
+        [
+            Example("", text.replace("refund", "payback"), WRONG_WORD, text, source)
+            for source, text in fixed.items()
+        ]
+    )
     shown = corrector.examples_for(Request("", DRAFT, WRONG_WORD))
-    assert [each.better.split()[7] for each in shown] == ["chair", "rug", "lamp"]
-    assert corrector.examples_for(Request("", DRAFT, "too many commas")) == []
+    assert [each.better for each in shown] == list(fixed.values())[:0:-1]
+    assert corrector.examples_for(Request("", DRAFT, "too many commas")) == BUILT_IN_EXAMPLES
 
 
 def test_a_resumed_corrector_learns_as_an_unbroken_one(learned, tmp_path):

@@ -17,7 +17,7 @@ from sc_core.correctors.prompted.examples import (
     shared_vocabulary,
     worked_example,
 )
-from sc_core.correctors.prompted.wording import conversation, corrected_text
+from sc_core.correctors.prompted.wording import BUILT_IN_EXAMPLES, conversation, corrected_text
 from sc_core.data.records import Completion, Decoding, Example, Request
 from sc_core.generators import Generator, Journal, build_another_model
 from sc_core.settings.options import PromptedOptions
@@ -81,7 +81,8 @@ class PromptedCorrector(Corrector):
         ]
 
     def examples_for(self, request: Request) -> list[WorkedExample]:
-        return most_similar(self.examples, request.feedback, self.options.examples)
+        count = self.options.examples
+        return most_similar(self.examples, request.feedback, count) or BUILT_IN_EXAMPLES[:count]
 
     def save(self, folder: Path) -> None:
         self.export(folder)

@@ -23,7 +23,9 @@ PLACEHOLDER = regex.compile(r"\bXX\d+\b")
 #: Every request pays for its examples, so a pair with a longer excerpt or feedback makes none.
 MOST_TOKENS = 80
 #: With more of its words hidden than this, an example shows too little.
-MOST_HIDDEN = 0.5
+MOST_HIDDEN = 1 / 3
+#: Two examples whose better texts are more alike than this would show the same thing twice.
+MOST_ALIKE = 0.8
 #: The best so many are kept for each kind of fault, and for so many of the commonest kinds.
 KEPT_OF_A_KIND, MOST_KINDS = 8, 200
 #: A repair copies an example if they share a run of so many words, of which its row lacks one.
@@ -85,13 +87,16 @@ def worked_example(pair: Example, vocabulary: Container[str]) -> WorkedExample |
 
 
 def best_of_each_kind(examples: Iterable[WorkedExample]) -> list[WorkedExample]:
-    """Of examples that end in the same text, one is enough."""
     kinds = grouped((_kind(each.feedback), each) for each in sorted(set(examples)))
     commonest = sorted(kinds.values(), key=len, reverse=True)[:MOST_KINDS]
     kept = []
     for of_kind in commonest:
-        by_text = grouped((each.better, each) for each in of_kind)
-        kept += [first for first, *_ in by_text.values()][:KEPT_OF_A_KIND]
+        varied: list[WorkedExample] = []
+        for each in of_kind:
+            likenesses = (Levenshtein.ratio(each.better, other.better) for other in varied)
+            if len(varied) < KEPT_OF_A_KIND and max(likenesses, default=0) <= MOST_ALIKE:
+                varied.append(each)
+        kept += varied
     return sorted(kept)
 
 

@@ -8,12 +8,28 @@ from sc_core.correctors.prompted.examples import WorkedExample
 from sc_core.data.records import Request
 
 INSTRUCTIONS = (
-    "You are an editor. You get a draft and what a checker found wrong with it. Fix that fault "
-    "with the smallest change that reads naturally, and adjust the grammar around it. Keep the "
-    "draft's language, its meaning and all its other words. Add no facts. Never switch the check "
-    "off. Reply with the whole corrected draft and nothing else: no notes and no explanation."
+    "You fix drafts. Rewrite the draft so that the fault is gone, and so that it reads naturally "
+    "and makes sense. Change only what that takes. Keep its language and add no facts. Never "
+    "switch a check off. Reply with the whole corrected draft only."
 )
-NO_FEEDBACK = "Not known. If you find none, repeat the draft."
+NO_FEEDBACK = "any mistake in it. If it has none, repeat it."
+#: Shown where the log has no example of the fault, so that a small model sees the form of a reply.
+BUILT_IN_EXAMPLES = [
+    WorkedExample(
+        source_rank=0,
+        noise=0.0,
+        feedback='use "facture" for "invoice"',
+        worse="Le relevé est envoyé par courrier chaque mois.",
+        better="La facture est envoyée par courrier chaque mois.",
+    ),
+    WorkedExample(
+        source_rank=0,
+        noise=0.0,
+        feedback='add the word "climb"',
+        worse="A cat is in the tree, and looks down at the garden.",
+        better="A cat climbs the tree, and looks down at the garden.",
+    ),
+]
 _FENCED = regex.compile(r"\s*```[\w+-]*\n(.*?)\n?```\s*", regex.DOTALL)
 
 
@@ -37,4 +53,4 @@ def corrected_text(reply: str, draft: str) -> str:
 
 def _question(prompt: str, draft: str, feedback: str | None) -> str:
     task = f"Task: {prompt}\n" if prompt else ""
-    return f"{task}Draft: {draft.strip()}\nFault: {feedback or NO_FEEDBACK}"
+    return f"{task}Draft: {draft.strip()}\nRewrite the draft to fix this: {feedback or NO_FEEDBACK}"

@@ -21,7 +21,7 @@ METRICS = "figures.json"
 READ_LATER = ("index.parquet", "trial.parquet", METRICS, CASES)
 #: Units that no iteration seals, but that the run needs: rows whose file may be gone, and the
 #: evidence and the policy by which a checkpoint delivers.
-NEEDED = re.compile(r"test-prompts|(cases|policy)-\d+")
+NEEDED = re.compile(r"test-prompts|edits|(cases|policy)-\d+")
 #: In the place of an answer that had words of an erased row. Dropping it would flatter a corrector.
 ERASED = "[erased]"
 

@@ -26,6 +26,8 @@ LOCK = ".promotions.lock"
 TUNED_GENERATOR = "generator"
 #: How the names of the units that hold a chosen policy begin.
 POLICY = "policy-"
+#: The unit that says whether asking for edits pays.
+EDITS = "edits"
 FOLDS = 2
 HELD = "a rollback holds until `selfcorrect rollback --lift`"
 
@@ -123,6 +125,7 @@ def publish(folder: Path, manifest: Manifest) -> None:
         value={key: manifest.reads[key] for key in VALUE_KEYS},
         settings_since=manifest.seal(manifest.finished).settings_since,
         policy=_policy(manifest),
+        asks_for_edits=EDITS in manifest.units and manifest.units[EDITS].stats["pays"],
         sampled=drafts_were_sampled(manifest),
         evidence=observed.to_json() if has_labels else None,
         promoted=bool(manifest.served),
