@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from sc_core.base.digests import digest
 from sc_core.base.errors import SelfcorrectError
 from sc_core.data.records import Row
 from sc_core.data.text import read_text
 from sc_core.metrics.bootstrap import interval_of_sum
-from sc_core.problems import build_problem
+from sc_core.problems import Problem, build_problem
 from sc_core.settings.file import load_settings
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -84,6 +85,14 @@ class Half:
                 raise SelfcorrectError(f"{where}: its id and system are repeated. Keep one.")
             case.output = output
         return [case for case in self.cases.values() if case.output]
+
+
+def failing_by_hash(problem: Problem, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The rows whose draft fails, in the order in which `blind.py` draws them."""
+    scores = problem.judge(list(map(problem.read_row, rows)), [row["draft"] for row in rows])
+    scored = zip(rows, scores, strict=True)
+    failing = [row for row, score in scored if not score.reaches(problem.target)]
+    return sorted(failing, key=lambda row: digest(row["id"], row["system"]))
 
 
 def key_of(fields: dict[str, Any]) -> tuple[str, str]:

@@ -4,10 +4,11 @@ python benchmarks/logs/outputs.py RUN DATA_DIR OUTPUTS.jsonl [--split test] [--u
 """
 
 import argparse
+import json
 import time
 from pathlib import Path
 
-from logs import read_lines, run, write_lines
+from logs import failing_by_hash, read_lines, run, write_lines
 
 import selfcorrect
 
@@ -24,10 +25,14 @@ def main() -> None:
         "--unguarded", action="store_true", help="add each declined draft's best text, unguarded"
     )
     parser.add_argument("--system", help="only this system's drafts")
+    parser.add_argument("--failing", type=int, help="only so many failing drafts, drawn by hash")
+    parser.add_argument("--set", type=json.loads, default={}, help="settings to change, as JSON")
     arguments = parser.parse_args()
     rows = read_lines(arguments.folder / f"{arguments.split}.jsonl")
     rows = [row for row in rows if arguments.system in (None, row["system"])]
-    corrector = selfcorrect.load(arguments.run, ALONE)
+    corrector = selfcorrect.load(arguments.run, ALONE | arguments.set)
+    if arguments.failing:
+        rows = failing_by_hash(corrector.problem, rows)[: arguments.failing]
     began = time.perf_counter()
     outputs = [
         {"id": row["id"], "system": row["system"]} | made.as_row()
@@ -36,7 +41,9 @@ def main() -> None:
     seconds, counts = time.perf_counter() - began, corrector.counts
     print(f"{seconds:.0f} s for {len(rows)} drafts: {dict(counts)}")
     if arguments.unguarded:
-        unguarded = selfcorrect.load(arguments.run, ALONE | {"inference.guards": False})
+        unguarded = selfcorrect.load(
+            arguments.run, ALONE | arguments.set | {"inference.guards": False}
+        )
         for row, output in zip(rows, outputs, strict=True):
             if output["declined"]:
                 (made,) = unguarded.correct_batch([row])
