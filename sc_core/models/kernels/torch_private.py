@@ -1,4 +1,4 @@
-"""Every private API of torch that we call. `tests/sc_core/test_private_apis.py` holds each one.
+"""Every private API of torch that we call. `test_private_apis.py` holds each one.
 
 Their public equivalents are too slow for decoding a few rows; docs/performance.md has the metrics.
 """

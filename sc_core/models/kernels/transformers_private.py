@@ -1,4 +1,4 @@
-"""Every private API of transformers that we call. `tests/sc_core/test_private_apis.py` holds it."""
+"""Every private API of transformers that we call. `test_private_apis.py` holds it."""
 
 from typing import Any
 
