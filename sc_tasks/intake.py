@@ -23,6 +23,7 @@ from sc_core.problems.splits import (
     unique_names,
 )
 from sc_core.settings.sections import Settings
+from sc_storage.damage import require_whole
 from sc_storage.pool.tables import prompt_record, read_prompts, write_table
 from sc_storage.run.forgotten import read_forgotten
 from sc_tasks.runtime import loaded, reads
@@ -43,15 +44,12 @@ log = logging.getLogger("selfcorrect")
 def take_in(state: State) -> None:
     """Add a batch of rows to the state, if the sources have any that it lacks."""
     unfinished = state.run.manifest.unfinished
-    # A resumed iteration keeps to its rows. The first does so only once it has drawn its pairs,
-    # since until then the user may be editing the rows to get any pair at all.
-    has_paired = unfinished.verdicts is not None
-    is_bound = has_paired or (bool(unfinished.batch) and state.iteration > 1)
-    batch = unfinished.batch if is_bound else _new_batch(state)
+    is_resumed = _keeps_to_its_rows(state)
+    batch = unfinished.batch if is_resumed else _new_batch(state)
     if not batch:
         return
     # If these rows can no longer be read, the next attempt must be free to look again.
-    verdicts = unfinished.verdicts
+    verdicts = unfinished.verdicts if is_resumed else None
     unfinished.batch = {}
     unfinished.verdicts = None
     made = _join(state, batch) if state.batches else _split_first(state, batch)
@@ -62,8 +60,25 @@ def take_in(state: State) -> None:
     for split, own in batch.items():
         state.offsets.setdefault(split, []).extend(own["spans"])
     # A bad test file is named before any model loads. Later it must not stand in training's way.
-    if state.iteration == 1 and not has_paired:
+    if state.iteration == 1 and not is_resumed:
         read_test_rows(state)
+
+
+def _keeps_to_its_rows(state: State) -> bool:
+    """A resumed iteration leaves rows that came since to the next one, so that its work stands."""
+    unfinished = state.run.manifest.unfinished
+    has_paired = unfinished.verdicts is not None
+    if state.iteration > 1:
+        return has_paired or bool(unfinished.batch)
+    # Before the first seal, the user may be editing the rows to get the run going at all.
+    for split in ("train", "validation"):
+        source = getattr(state.settings.problem, split) or None
+        taken = Batch.from_json(unfinished.batch[split]) if split in unfinished.batch else None
+        if source != (taken and taken.source):
+            return False
+        if taken and find_news(state.settings.path(taken.source), taken.spans).rewritten:
+            return False
+    return has_paired
 
 
 def _new_batch(state: State) -> Batches:
@@ -107,6 +122,8 @@ def _join(state: State, batch: Batches) -> Input:
         shards = [first.file(name) for name in sorted(first.unit.files)]
         indexed = run_task(state, call(index_rows, "index", 0, shards), "Indexing the rows")
         state.index.append(indexed.file(INDEX))
+    if held_test := state.find(TEST_PROMPTS):  # This drops them if they are damaged.
+        require_whole(state.run, state.settings, held_test.files)
     held_test = state.find(TEST_PROMPTS)
     test = Prompts.of(held_test).test if held_test else []
     iteration = state.iteration
@@ -128,17 +145,14 @@ def _join(state: State, batch: Batches) -> Input:
 def read_test_rows(state: State) -> list[Input]:
     """The shards of the test file as it is now, or else of the rows held out of the log."""
     prompts = state.prompts
-    if not state.settings.problem.test:
+    source = state.settings.problem.test
+    if not source:
         return prompts.test
     content = state.run.fingerprint["problem.test"]
     held = state.find(TEST_PROMPTS)
     seen = prompts.finetune + prompts.pooled + prompts.validation
     # The run holds these rows, so their file may be gone.
-    if (
-        held
-        and not state.run.variant
-        and not source_files(state.settings.path(state.settings.problem.test))
-    ):
+    if held and not state.run.variant and not source_files(state.settings.path(source)):
         return Prompts.of(held).test
     splitting = call(split_test_rows, TEST_PROMPTS, 0, seen, content, _forgotten_key(state))
     made = run_task(state, splitting, "Reading test prompts")

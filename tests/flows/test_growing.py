@@ -121,6 +121,15 @@ def test_a_resumed_iteration_keeps_its_rows_and_later_ones_wait(trained):
     assert sorted(row[1] for row in splits(trained).values()) == [0] * 20 + [3] * 5 + [4] * 5
 
 
+def test_an_unfinished_first_iteration_follows_rows_that_were_replaced(project):
+    project.fail_at("learn", "lasting")
+    project.train("loop.iterations=1", fails=True)
+    write_rows(project.folder / "train.jsonl", concept_rows()[20:35])
+    project.train("loop.iterations=1")
+    prompts = {f"Say: {', '.join(row['concepts'])}" for row in concept_rows()[20:35]}
+    assert {prompt for prompt, _ in splits(project).values()} == prompts
+
+
 def test_a_changed_value_rescores_and_keeps_every_draft_and_the_old_scores(custom):
     custom.configure({"evaluation.temperatures": [0.8], "inference.rounds": 1})
     custom.train()
