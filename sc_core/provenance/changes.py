@@ -1,7 +1,6 @@
 """Which settings may change during a run, and from when."""
 
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from typing import Any
 
 #: No stage reads these, so a change of them takes effect at once.
@@ -39,9 +38,11 @@ OF_LEARNING = tuple(
 )
 
 
-def matches(key: str, patterns: Iterable[str]) -> bool:
-    """A pattern is a dotted key, in which `*` stands for any ending."""
-    return any(fnmatchcase(key, pattern) for pattern in patterns)
+def matching(keys: Iterable[str], patterns: Iterable[str]) -> list[str]:
+    """The keys that are listed, or that begin as a pattern does that ends in `*`."""
+    exact = set(patterns)
+    beginnings = tuple(pattern.removesuffix("*") for pattern in exact if pattern.endswith("*"))
+    return [key for key in keys if key in exact or key.startswith(beginnings)]
 
 
 def is_binding(key: str) -> bool:

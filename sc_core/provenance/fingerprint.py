@@ -12,7 +12,7 @@ from sc_core.data.sources import source_files
 from sc_core.data.spans import find_news, spans_digest
 from sc_core.generators import is_local
 from sc_core.models.loading.hub import find_model, model_digest
-from sc_core.provenance.changes import SOURCES, matches, recorded
+from sc_core.provenance.changes import SOURCES, matching, recorded
 from sc_core.settings.keys import FILE_KEYS
 from sc_core.settings.sections import EDIT_DEFAULTS, Settings, ValuePart
 
@@ -35,8 +35,7 @@ class Fingerprint:
         return {key: self[key] for key in self._keys(patterns)}
 
     def _keys(self, patterns: Iterable[str]) -> list[str]:
-        patterns = list(patterns)
-        return [key for key in recorded(self._flat) if matches(key, patterns)]
+        return matching(recorded(self._flat), patterns)
 
     def find_sources(self, keys: Iterable[str]) -> None:
         for key in filter(self._flat.get, keys):

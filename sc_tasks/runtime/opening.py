@@ -12,7 +12,7 @@ from sc_core.base.digests import digest
 from sc_core.base.errors import SelfcorrectError, describe
 from sc_core.base.stored import SETTINGS
 from sc_core.provenance.bundle import read_settings
-from sc_core.provenance.changes import OPERATIONAL, matches, recorded
+from sc_core.provenance.changes import OPERATIONAL, matching, recorded
 from sc_core.provenance.fingerprint import Fingerprint
 from sc_core.settings.file import build_settings, load_settings, override_settings
 from sc_core.settings.sections import Settings
@@ -124,11 +124,8 @@ def _differences(run: OpenRun) -> dict[str, object]:
     before = run.trained_with.flat()
     edited = {key for key, value in run.settings.flat().items() if value != before[key]}
     changed = set(run.changed)
-    fixed = {
-        key
-        for key in edited
-        if not (key.startswith(OPERATIONAL) or matches(key, FREE_IN_EVALUATION))
-    }
+    free = matching(edited, FREE_IN_EVALUATION)
+    fixed = {key for key in edited if key not in free and not key.startswith(OPERATIONAL)}
     fixed |= edited & {"loop.iterations"}
     fixed |= changed & {"corrector.model"}  # The trained weights go on top of it.
     if fixed:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sc_core.provenance.changes import is_binding, matches
+from sc_core.provenance.changes import is_binding, matching
 from sc_core.settings.sections import Settings
 from sc_storage.pool.seals import Holdings
 from sc_storage.run.serving import FOLDS, checkpoint_name, fold_name
@@ -102,7 +102,7 @@ class State:
 
     def has_changed(self, settings: tuple[str, ...]) -> bool:
         """`settings` is a line of `reads.py`."""
-        return any(matches(key, settings) for key in self.changed)
+        return bool(matching(self.changed, settings))
 
     def find(self, name: str) -> Input | None:
         """The folder of a unit, if the run holds it."""

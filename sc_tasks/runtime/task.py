@@ -79,7 +79,8 @@ class Work:
         #: The stage's function, as `sc_tasks.FILE:FUNCTION`.
         self.stage = stage
         self.iteration = iteration
-        self._settings = settings.model_dump()
+        #: As plain values, which any process can unpickle.
+        self.raw_settings = settings.model_dump()
         #: The content of the settings that the stage reads.
         self.reads = reads
         self.run = run
@@ -90,11 +91,11 @@ class Work:
 
     @property
     def settings(self) -> Settings:
-        return Settings.model_validate(self._settings)
+        return Settings.model_validate(self.raw_settings)
 
     def with_settings(self, settings: Settings) -> "Work":
         other = copy.copy(self)
-        other._settings = settings.model_dump()
+        other.raw_settings = settings.model_dump()
         return other
 
     @property
@@ -107,7 +108,7 @@ class Work:
         return self.scratch / "out"
 
     def seed(self, *parts: object) -> int:
-        return derive_seed(self._settings["loop"]["seed"], self.stage, self.iteration, *parts)
+        return derive_seed(self.raw_settings["loop"]["seed"], self.stage, self.iteration, *parts)
 
 
 @dataclass(init=False)

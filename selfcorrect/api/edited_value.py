@@ -10,7 +10,6 @@ from sc_core.provenance.bundle import Bundle
 from sc_core.provenance.changes import VALUE_KEYS
 from sc_core.provenance.fingerprint import Fingerprint
 from sc_core.settings.sections import Settings
-from sc_storage.pool.manifest import Manifest
 
 log = logging.getLogger("selfcorrect")
 
@@ -34,6 +33,8 @@ def warn_of_edited_value(folder: Path, bundle: Bundle, stored: Settings, used: S
     trained_with = bundle.value or {}
     try:
         if not trained_with and (folder / MANIFEST).exists():  # A run of format 1.
+            from sc_storage.pool.manifest import Manifest
+
             trained_with = Manifest.read(folder).reads
         before, now = stored.flat(), used.flat()
         kept = {key: trained_with[key] for key in trained_with if before.get(key) == now.get(key)}

@@ -70,7 +70,7 @@ def test_serving_without_its_extra_is_one_line(finished):
 
 
 def test_ray_without_its_extra_names_it(prefect, make_settings, monkeypatch):
-    from sc_tasks.runtime.runners import RayRunner
+    from sc_tasks.runtime.on_ray import RayRunner
 
     monkeypatch.setitem(sys.modules, "prefect_ray", None)
     with pytest.raises(SelfcorrectError, match=r"pip install '\.\[ray\]'"):

@@ -56,7 +56,7 @@ def test_the_reasons_add_up_to_the_drafts_declined(logged, tmp_path):
 def test_a_measure_of_rightness_can_be_added_without_training_again(logged, tmp_path):
     def trained():
         units = json.loads((run / "manifest.json").read_text())["units"]
-        return {name: unit["key"] for name, unit in units.items() if unit["stage"] != "evaluate"}
+        return {name: unit["key"] for name, unit in units.items() if unit["sealed"]}
 
     run = shutil.copytree(logged.run, tmp_path / "run")
     before = trained()

@@ -168,7 +168,7 @@ def test_status_shows_stages_and_the_next_step(finished, flawed):
 
 
 def test_no_text_can_close_an_artifacts_code_block(prefect):
-    from sc_tasks.record import fenced
+    from sc_tasks.artifacts import fenced
 
     assert fenced("a\n```\n![x](y)") == "````text\na\n```\n![x](y)\n````"
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from support.project import contents
 
-from sc_core.provenance.changes import OPERATIONAL, matches
+from sc_core.provenance.changes import OPERATIONAL, matching
 from sc_core.settings.keys import KEYS
 
 
@@ -19,7 +19,7 @@ def reads(prefect):
 
 
 def test_every_setting_that_changes_a_result_is_in_some_cache_key(reads):
-    unread = {key for key in KEYS if not matches(key, reads)}
+    unread = set(KEYS) - set(matching(KEYS, reads))
     # One only decides whether a task is called. The others' content is among a task's arguments.
     assert {key for key in unread if not key.startswith(OPERATIONAL)} == {
         "evaluation.longer_generator",
@@ -31,7 +31,7 @@ def test_every_setting_that_changes_a_result_is_in_some_cache_key(reads):
 
 
 def test_no_stage_reads_a_setting_that_does_not_exist(reads):
-    assert {each for each in reads if not any(matches(key, [each]) for key in KEYS)} == set()
+    assert {each for each in reads if not matching(KEYS, [each])} == set()
 
 
 def units(project):

@@ -74,11 +74,11 @@ def store_labelled(folder):
     log = [row for row in sayings.rows(120) if sayings.FAULTS[row["id"] % 5] in ("shouted", None)]
     project = sayings.project_in(folder, log=log)
     project.train()
+    cli("forget", project.run, "--where", f"id={log[0]['id']}", "--yes")
     session = Session(project.run)
     while not (view := session.view()).switched_on:
         item = view.waiting[0]
         session.label(item.key, sayings.right(item.prompt, item.text))
-    cli("forget", project.run, "--where", f"id={log[0]['id']}", "--yes")
     tidy(project.folder, "run")
 
 

@@ -225,5 +225,5 @@ def test_a_runaway_regex_ends_and_lets_other_threads_run(problem):
         turns = 0
         while not wait([judging], timeout=0.001).done:
             turns += 1
-    assert "regex took over 0.3 s" in judging.result()[0].error
+    assert "regex checker took over 0.3 s" in judging.result()[0].error
     assert turns > 10
