@@ -73,7 +73,7 @@ def test_edits_are_asked_for_since_validation_showed_that_they_pay(prompted):
 
 
 def test_check_and_correct_call_the_model(prompted, tmp_path):
-    assert "learns and corrects" in cli("check", prompted.config).out
+    assert "requests to the corrector's server" in cli("check", prompted.config).out
     rows = write_rows(tmp_path / "rows.jsonl", [{"prompt": "Tell Zed Young.", "draft": DRAFT}])
     (line,) = cli("correct", prompted.run, rows).lines()
     assert (line["text"], line["by"]) == (FIXED, "correct")

@@ -89,6 +89,12 @@ def try_logs(
         }
     )
     yield retry_requests(settings, len(failing["validation"]), len(failing.get("test", ())))
+    if settings.corrector.base_url:
+        most = (corrected + loop.iterations * survey.failing) * settings.inference.rounds
+        yield (
+            f"API requests to the corrector's server: at most about {most:,}. They count towards "
+            "generator.max_requests."
+        )
     yield from judge_requests(settings, len(drafts) + corruptions + corrected * checks)
 
 
