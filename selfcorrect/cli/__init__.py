@@ -81,6 +81,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.handlers, log.propagate = [_Lines()], False
     log.setLevel(logging.INFO)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # By default a waiting thread of torch spins 300,000 times. Where other programs share the
+    # cores, that keeps the thread it waits for from running, and learning is many times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     previous = signal.signal(signal.SIGTERM, _interrupt)

@@ -33,12 +33,16 @@ def read_changes(folder: Path, day: date | None = None) -> Changes:
     if not folder.exists():
         raise SelfcorrectError(f"--log: {folder} does not exist. Name the folder of `serve --log`.")
     by_day: dict[date, list[tuple[Item, bool]]] = {}
-    lines = unreadable = 0
+    lines = unreadable = foreign = 0
     # Changes that make no training row, such as those to a cut-off chat, are in a folder apart.
     for file in [*source_files(folder), *sorted(folder.glob("other/*.jsonl"))]:
         read = read_lines(file)
         unreadable += len(read.faults) + read.torn
         for _, fields in read.records:
+            # The folder may also hold the user's own rows, which are not damaged lines.
+            if NOTES not in fields:
+                foreign += 1
+                continue
             try:
                 when = datetime.fromisoformat(fields[NOTES]["time"]).astimezone().date()
                 found = list(_items(fields))
@@ -59,6 +63,8 @@ def read_changes(folder: Path, day: date | None = None) -> Changes:
     suggested = sum(is_suggestion for _, is_suggestion in found)
     summary = f"On {day} the gateway changed {len(found) - suggested} answers"
     summary += f" and held back {suggested} repairs."
+    if foreign:
+        summary += f" {foreign} rows that no gateway wrote are left out."
     if unreadable:
         summary += f" {unreadable} lines of its log could not be read."
     # At random, so that stopping early biases nothing. Exact repairs need no label, and come last.

@@ -162,6 +162,12 @@ def test_a_logs_odd_lines_are_counted_and_its_copies_and_shadow_repairs_are_no_c
     assert "changed 1 answers and held back 1 repairs. 3 lines" in read_changes(log).summary
 
 
+def test_a_users_own_rows_beside_the_log_are_not_called_unreadable(tmp_path):
+    write_rows(tmp_path / "traffic.jsonl", [logged(QUESTION, text="it is.", by="correct")])
+    write_rows(tmp_path / "sample.jsonl", sayings.rows(2, first=1000))
+    assert read_changes(tmp_path).summary.endswith(". 2 rows that no gateway wrote are left out.")
+
+
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [

@@ -3,9 +3,16 @@
 import shutil
 
 import pytest
+from prefect import get_client
+from prefect.client.schemas.actions import DeploymentUpdate
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.settings import PREFECT_API_URL, temporary_settings
 from support.prefect_server import PREFECT
 from support.processes import background, wait_for
 from support.project import ROOT, Project, cli, spawn
+
+from sc_flows.deployments import deployment_of
+from sc_flows.loop import iterate
 
 pytestmark = pytest.mark.services
 
@@ -82,3 +89,16 @@ def test_prefect_yaml_runs_on_a_work_pool(api, tmp_path):
             "experiment-gain/selfcorrect", config=project.config, out=out, overrides=short
         )
         assert code == 0 and (out / "gain.csv").exists(), api.state(flow_run)
+
+
+def test_registering_again_keeps_the_schedule_and_the_parameters(api):
+    schedule = CronSchedule(cron="0 2 1 1 *")
+    with temporary_settings({PREFECT_API_URL: api.env["PREFECT_API_URL"]}):
+        client = get_client(sync_client=True)
+        nightly = deployment_of(iterate, "nightly").apply()
+        client.update_deployment(nightly, DeploymentUpdate(parameters={"run": "/runs/sql"}))
+        client.create_deployment_schedules(nightly, [(schedule, True)])
+        deployment_of(iterate, "nightly").apply()
+        kept = client.read_deployment(nightly)
+    assert kept.parameters == {"run": "/runs/sql"}
+    assert [(each.schedule, each.active) for each in kept.schedules] == [(schedule, True)]

@@ -20,7 +20,9 @@ def run(arguments: Namespace) -> None:
         print(json.dumps(status, indent=1, default=str))
         return
     print(printable(f"{arguments.run}: {status['state']}"))
-    print(f"Iterations finished: {status['finished']} of {status['planned']}\n")
+    # The iterate deployment goes past loop.iterations.
+    planned = max(status["planned"], status["finished"])
+    print(f"Iterations finished: {status['finished']} of {planned}\n")
     titles = {
         "iterations": "Validation",
         "promotions": "Promotions",

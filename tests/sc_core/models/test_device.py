@@ -45,6 +45,16 @@ def test_ctranslate2_does_not_use_the_threads_of_torch():
     assert bound and all("ctranslate2.libs" in library for library in bound)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does torch use GNU OpenMP")
+def test_a_command_shortens_the_spinning_of_torchs_threads():
+    code = "from selfcorrect.cli import main; main(['init']); import torch"
+    environment = os.environ | {"OMP_DISPLAY_ENV": "VERBOSE"}
+    environment.pop("GOMP_SPINCOUNT", None)
+    command = [sys.executable, "-c", code]
+    said = subprocess.run(command, env=environment, capture_output=True, text=True).stderr
+    assert re.findall(r"GOMP_SPINCOUNT = '(\d+)'", said)[-1] == "10000"
+
+
 def test_a_weight_is_cast_once_however_many_tokens_are_decoded(tiny):
     model = LanguageModel(Path(tiny("causal")), choose_placement("cpu", "bfloat16"))
     model.network.get_output_embeddings().requires_grad_(False)
