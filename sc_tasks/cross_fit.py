@@ -112,7 +112,7 @@ def choose_failing_drafts(state: State) -> Input:
     drafts = [files[0] for files in state.pool]
     prompts = state.prompts.pooled[: len(drafts)]
     choosing = call(choose_drafts, "cross-fitted-drafts", 0, prompts, drafts)
-    return run_task(state, choosing, "Choosing failing drafts to cross-fit").file(CHOSEN)
+    return run_task(state, choosing, "Choosing failing training drafts to repair").file(CHOSEN)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ def sample_drafts(state: State) -> dict[int, Input]:
         call(sample_shard, f"initialize-{iteration:03d}-{shard:05d}", iteration, prompts[shard])
         for shard in shards
     ]
-    made = run_shards(state, calls, "Sampling drafts")
+    made = run_shards(state, calls, "Collecting drafts")
     return {
         shard: each.file("candidates.parquet") for shard, each in zip(shards, made, strict=True)
     }

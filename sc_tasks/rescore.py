@@ -24,7 +24,7 @@ def rescore_pool(state: State) -> Pool:
 
 def _rescore_all(state: State) -> Pool:
     calls = [_call(state, "rescore", shard, files, []) for shard, files in enumerate(state.pool)]
-    label = f"Iteration {state.iteration}, scoring again with the changed value"
+    label = f"Iteration {state.iteration}, scoring again with the changed checker"
     made = run_shards(state, calls, label)
     state.run.manifest.target = made[0].unit.stats["target"]
     return _replaced(state.pool, made)
@@ -38,7 +38,7 @@ def _retry_failures(state: State) -> Pool:
         if failed:
             attempts = [_attempts(file) + 1 for file in failed]
             calls.append(_call(state, "retry", shard, failed, attempts))
-    label = f"Iteration {state.iteration}, scoring again where the value failed"
+    label = f"Iteration {state.iteration}, scoring again where the checker broke"
     return _replaced(state.pool, run_shards(state, calls, label))
 
 

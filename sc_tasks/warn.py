@@ -25,7 +25,11 @@ def warn_of_pool(state: State) -> None:
     if iteration == 1 or state.has_changed(reads.VALUE):
         drafts = [files[0] for files in state.pool]
         trying = call(try_value, f"warn-{iteration:03d}", iteration, state.prompts.pooled, drafts)
-        _say(run_task(state, trying, "Trying to game the value").unit.stats["warnings"])
+        _say(
+            run_task(state, trying, "Testing whether junk can pass the checker").unit.stats[
+                "warnings"
+            ]
+        )
 
 
 def warn_of_validation(state: State, metrics: Metrics) -> None:

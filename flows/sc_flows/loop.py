@@ -122,7 +122,9 @@ def _look_over(run: OpenRun) -> None:
     )
     if state.changed:
         log.warning(
-            "Changed, but not used yet: %s. That takes %s.", ", ".join(state.changed), advice
+            "Changed since the last iteration, but not used yet: %s. That takes %s.",
+            ", ".join(state.changed),
+            advice,
         )
     else:
         promote(state, draft_validation(state))

@@ -57,13 +57,15 @@ def make_cases(state: State, split: Split, checkpoint: Input) -> None:
         )
         for group in split.groups()
     ]
-    made = run_shards(state, calls, f"Iteration {iteration}, each step on {split.name}")
+    made = run_shards(
+        state, calls, f"Checkpoint {iteration}, trying each step of repair on {split.name}"
+    )
     if split.name == "validation":
         made += _cross_fitted(state, iteration)
     verdicts = [astuple(verdict) for verdict in given_verdicts(state)]
     tried = [each.file(CASES) for each in made]
     labelling = call(label_cases, cases_name(iteration, split.name), iteration, tried, verdicts)
-    run_task(state, labelling, f"Iteration {iteration}, labelling")
+    run_task(state, labelling, f"Checkpoint {iteration}, labelling its repairs")
 
 
 def delivery_metrics(
@@ -86,7 +88,7 @@ def _cross_fitted(state: State, iteration: int) -> list[Input]:
         call(try_fold, f"steps-{fold.unit.name}", iteration, chosen, number, fold)
         for number, fold in trained.items()
     ]
-    label = f"Iteration {iteration}, each step on the cross-fitted drafts"
+    label = f"Checkpoint {iteration}, repairing training drafts that a half has not seen"
     return run_shards(state, calls, label)
 
 
@@ -194,10 +196,10 @@ def cases_from_outputs(state: State, validation: Split, checkpoint: Input) -> No
         )
         for group in validation.groups()
     ]
-    made = run_shards(state, calls, f"Iteration {iteration}, its answers on validation")
+    made = run_shards(state, calls, f"Checkpoint {iteration}, correcting the validation drafts")
     outputs = [each.file(TRAJECTORIES) for each in made]
     reading = call(read_outputs, cases_name(iteration), iteration, validation.prompts, outputs)
-    run_task(state, reading, f"Iteration {iteration}, its cases")
+    run_task(state, reading, f"Checkpoint {iteration}, collecting its repairs")
 
 
 @task(name="cases", cache_policy=ByContent(reads.OUTPUT_CASES))

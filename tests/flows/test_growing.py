@@ -137,10 +137,10 @@ def test_a_changed_value_rescores_and_keeps_every_draft_and_the_old_scores(custo
     drafts = "SELECT prompt_id, text, value FROM outputs WHERE system = 'draft' ORDER BY 1"
     before, drafted = custom.sql(texts), custom.sql(drafts)
     write_checks(custom, power=2)
-    assert "Changed, but not used yet: problem.value" in custom.train().err
+    assert "but not used yet: problem.value" in custom.train().err
     assert custom.sql(texts) == before
     assert "Drafting" not in (said := custom.train("loop.iterations=2").err)
-    assert "Sampling" not in said
+    assert "Collecting" not in said
     for query, old in [(texts, before), (drafts, drafted)]:
         assert custom.sql(query) == [r | {"value": pytest.approx(r["value"] ** 2)} for r in old]
     old = custom.sql("SELECT hypothesis_id, value FROM scores WHERE value_version = 1 ORDER BY 1")

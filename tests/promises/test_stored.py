@@ -65,7 +65,7 @@ def test_a_run_is_migrated_with_nothing_lost_and_trains_on(tmp_path, prefect, na
     finished = len(old["validation"])
     options = [f"--set=loop.iterations={finished + 1}", "--set=compute.keep_checkpoints=9"]
     said = cli("train", run.parent / config, "--run", run, *options).err
-    assert not re.search("Changed|New rows|Sampling|Drafting|scoring again|Resampling on", said)
+    assert not re.search("Changed|New rows|Collecting|Drafting|scoring again|Resampling on", said)
 
     new = manifest_of(run)
     assert (new["format"], new["run_id"]) == (FORMAT, old["run_id"])

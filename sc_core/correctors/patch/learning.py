@@ -62,7 +62,7 @@ def make_lesson(
 
     edit, offers, right = _offered_variant(reading, found.variants)
     if not right:
-        counts["approximated_by_place_alone"] += 1
+        counts["approximated_edits_of_which_only_the_place_was_learned"] += 1
     if not offers:
         return Lesson(reading, edit)
     wrong = [new for new in offers if new not in right]

@@ -44,7 +44,7 @@ class Corruptions(Source):
     def texts(self, logs: Logs, surveyed: dict[str, Any], seed: int) -> list[Made]:
         study = Study.from_json(surveyed["study"])
         made, tried = corrupt(logs, study, surveyed["similar"], wanted_per_draft(logs), seed)
-        logs.dropped["dropped_corruptions_no_worse_or_not_needed"] += tried - len(made)
+        logs.dropped["dropped_corruptions_that_were_harmless_or_too_many"] += tried - len(made)
         return made
 
 

@@ -46,7 +46,8 @@ def _summarize(scores: list["Score"], target: float | None) -> None:
     log = logging.getLogger("selfcorrect")
     values = [score.value for score in scores if score.value is not None]
     if values:
-        summary = f"Scored {len(values)} drafts: mean value {statistics.mean(values):.4g}"
+        drafts = "draft" if len(values) == 1 else "drafts"
+        summary = f"Scored {len(values)} {drafts}: mean value {statistics.mean(values):.4g}"
         if target is not None:
             failing = len(values) - sum(score.reaches(target) for score in scores)
             summary += f", {failing} below the target of {target:g}"

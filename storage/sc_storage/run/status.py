@@ -124,7 +124,7 @@ def _next_step(
     folder: Path, state: str, flows: Rows, manifest: Manifest, planned: int, settings: Any
 ) -> str:
     run = shlex.quote(str(folder))
-    train = f"selfcorrect train CONFIG --run {run}"
+    train = f"selfcorrect train YOUR_SETTINGS.toml --run {run}"
     if state == "running":
         return "wait; `sql`, `audit` and `report` work meanwhile."
     if (folder / FORGETTING).exists():
