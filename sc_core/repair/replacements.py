@@ -9,7 +9,9 @@ import regex
 from pydantic import BaseModel, TypeAdapter
 
 from sc_core.data.records import Completion
-from sc_core.text.tokens import UNSPACED_SCRIPTS
+from sc_core.text.edits import differences
+from sc_core.text.feedback import faults
+from sc_core.text.tokens import UNSPACED_SCRIPTS, split
 
 #: The step that asks for them.
 EDIT = "edit"
@@ -20,6 +22,8 @@ Each "find" must occur exactly once in your answer. To replace every occurrence,
 An empty "find" adds text at the end. If small edits cannot fix it, give []."""
 #: What a reply is counted as if it has no edits that can be applied.
 UNUSABLE = "unusable_edits"
+#: A cut of up to so many words leaves a hole in its sentence. A longer one takes out a clause.
+LONGEST_HOLE = 3
 #: A character of a word, in a script that puts spaces between its words.
 _SPACED_LETTER = rf"[^\W{UNSPACED_SCRIPTS}]"
 
@@ -75,6 +79,21 @@ def apply_replacements(text: str, replacements: list[Replacement]) -> str:
         raise ValueError("the edits change nothing")
     edited.encode()  # JSON can hold half of a surrogate pair, which is no text.
     return edited
+
+
+def leaves_a_hole(text: str, feedback: str | None, edited: str) -> bool:
+    """Whether a few words are gone with none in their place, though the feedback did not ban them.
+
+    Told that `house,` has a comma, a model may replace all of that with nothing, which passes.
+    """
+    banned = {subject.lower() for fault in faults(feedback) for subject in fault.subjects}
+    old = split(text)
+    for start, end, new in differences(old, split(edited)):
+        lost = split(old.slice(start, end)).words
+        is_hole = 0 < len(lost) <= LONGEST_HOLE and not split(new).words
+        if is_hole and " ".join(lost) not in banned:
+            return True
+    return False
 
 
 def _locate(text: str, replacement: Replacement) -> list[_Change]:

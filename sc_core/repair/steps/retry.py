@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from sc_core.data.records import Completion
 from sc_core.repair.candidates import Candidate, Costs, Trajectory, tally
 from sc_core.repair.gaming import silences_checker
+from sc_core.repair.replacements import leaves_a_hole
 from sc_core.repair.replies import reply_objection, without_lead_in
 from sc_core.repair.steps.base import Step, Wave
 
@@ -64,13 +65,19 @@ class AskingForEdits(Retry):
             is_repair = edited.score.repairs(each.answer.score, self.tools.target)
             if is_repair and not edited.is_absent:
                 edited.objection = self._objection(each, edited)
-                if silences_checker(each.current.text, edited.text):
-                    edited.objection = "silences"
                 if edited.objection is None:
                     each.offer(edited)
                     continue
                 each.objections[edited.objection] += 1
             each.add(edited, is_answer=False)
+
+    def _objection(self, trajectory: Trajectory, reply: Candidate) -> str | None:
+        before = trajectory.current
+        if silences_checker(before.text, reply.text):
+            return "silences"
+        if leaves_a_hole(before.text, before.score.feedback, reply.text):
+            return "drops"
+        return super()._objection(trajectory, reply)
 
 
 def can_be_edited(trajectory: Trajectory) -> bool:

@@ -10,7 +10,7 @@ import selfcorrect
 from sc_core.data.records import Completion, Row
 from sc_core.evaluation.edits import try_edits
 from sc_core.repair.gaming import silences_checker
-from sc_core.repair.replacements import UNUSABLE, as_edited_text
+from sc_core.repair.replacements import UNUSABLE, as_edited_text, leaves_a_hole
 from sc_core.settings.sections import CostSettings
 from selfcorrect.api.loaded import begin
 from selfcorrect.gateway.traffic import TrafficLog
@@ -84,6 +84,24 @@ def test_switching_a_check_off_is_told_from_a_fix(text, silences):
     assert not silences_checker(text, f"{text}\n")
 
 
+@pytest.mark.parametrize(
+    "feedback, edited, is_hole",
+    [
+        ('has a comma: "house,"', "We saw the and it was very old. Then we all went home.", True),
+        (
+            'has a comma: "house,"',
+            "We saw the house and it was very old. Then we all went home.",
+            False,
+        ),
+        ('remove "very"', "We saw the house, and it was old. Then we all went home.", False),
+        ("is too long", "We saw the house, and it was very old.", False),
+    ],
+)
+def test_a_word_may_go_only_if_it_is_banned_or_its_clause_goes(feedback, edited, is_hole):
+    text = "We saw the house, and it was very old. Then we all went home."
+    assert leaves_a_hole(text, feedback, edited) == is_hole
+
+
 def loaded(tmp_path, server, *replies):
     server.script = in_turn(*(answer(choice(text)) for text in replies))
     return selfcorrect.load(configure(tmp_path, server), POLICY)
@@ -104,6 +122,7 @@ def test_a_long_draft_is_fixed_by_its_models_edits(tmp_path, server):
     [
         "I would say cat.",
         edits(("dog", "fish")),
+        edits(("dog. It sleeps in the sun", "cat. It sleeps in the")),
         edits(("", '\n\n(Note: the word "cat" is included.)')),
         edits(("dog.", "cat. // @ts-ignore")),
     ],
