@@ -3,16 +3,9 @@
 import shutil
 
 import pytest
-from prefect import get_client
-from prefect.client.schemas.actions import DeploymentUpdate
-from prefect.client.schemas.schedules import CronSchedule
-from prefect.settings import PREFECT_API_URL, temporary_settings
 from support.prefect_server import PREFECT
 from support.processes import background, wait_for
 from support.project import ROOT, Project, cli, spawn
-
-from sc_flows.deployments import deployment_of
-from sc_flows.loop import iterate
 
 pytestmark = pytest.mark.services
 
@@ -91,7 +84,15 @@ def test_prefect_yaml_runs_on_a_work_pool(api, tmp_path):
         assert code == 0 and (out / "gain.csv").exists(), api.state(flow_run)
 
 
-def test_registering_again_keeps_the_schedule_and_the_parameters(api):
+def test_registering_again_keeps_the_schedule_and_the_parameters(api, prefect):
+    from prefect import get_client
+    from prefect.client.schemas.actions import DeploymentUpdate
+    from prefect.client.schemas.schedules import CronSchedule
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    from sc_flows.deployments import deployment_of
+    from sc_flows.loop import iterate
+
     schedule = CronSchedule(cron="0 2 1 1 *")
     with temporary_settings({PREFECT_API_URL: api.env["PREFECT_API_URL"]}):
         client = get_client(sync_client=True)
