@@ -83,6 +83,20 @@ def test_a_run_is_migrated_with_nothing_lost_and_trains_on(tmp_path, prefect, na
     assert cli("sql", run, f"SELECT 1 {twice}", "--format", "json").json() == []
 
 
+def test_the_cache_of_an_earlier_release_still_restores_a_lost_file(tmp_path, prefect):
+    stored = shutil.copytree(FORMATS[1], tmp_path / "moved")
+    run = stored / "run"
+    unit = manifest_of(run)["units"]["pair-001"]
+    former = run / "cache/objects" / unit["key"]
+    former.mkdir(parents=True)
+    (former / "product.json").write_text("{}")
+    before = contents(run)
+    for name, file in unit["files"].items():
+        (run / file["path"]).rename(former / name)
+    assert "It was restored" in cli("train", stored / "settings.toml", "--run", run).err
+    assert contents(run) == before and not former.exists()
+
+
 def test_a_run_of_format_1_takes_in_new_rows(tmp_path, prefect):
     stored = shutil.copytree(FORMATS[0], tmp_path / "moved")
     with (stored / "train.jsonl").open("a") as file:
