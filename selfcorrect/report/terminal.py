@@ -26,6 +26,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
     from rich.table import Table
     from rich.text import Text
 
+    class Output(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError  # The command then ends quietly, where rich would exit with 1.
+
     shown = [[show_cell(cell) for cell in row] for row in rows]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for place, name in enumerate(header):
@@ -37,5 +41,5 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
         table.add_row(*map(Text, row))
     if title:
         print(printable(title))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+    Output(width=None if sys.stdout.isatty() else 200).print(table)
     print()

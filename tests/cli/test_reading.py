@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -184,3 +185,13 @@ def test_score_prints_readable_text_and_counts_failures(tmp_path):
     assert r"苹果\u009b\u2028" in done.out
     assert "Scored 2 drafts: mean value 0.625, 1 below the target of 1." in done.err
     assert "1 of 3 rows got no value. The first cause: ZeroDivisionError" in done.err
+
+
+def test_a_table_whose_reader_has_gone_ends_quietly(finished):
+    read, write = os.pipe()
+    os.close(read)
+    command = [COMMAND, "status", finished.run]
+    buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    done = subprocess.run(command, stdout=write, stderr=subprocess.PIPE, env=buffered)
+    os.close(write)
+    assert (done.returncode, done.stderr) == (0, b"")

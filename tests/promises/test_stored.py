@@ -97,6 +97,13 @@ def test_the_cache_of_an_earlier_release_still_restores_a_lost_file(tmp_path, pr
     assert contents(run) == before and not former.exists()
 
 
+def test_the_status_of_a_migrated_run_lists_each_stage_once(tmp_path):
+    run = shutil.copytree(Path(__file__).with_name("43c9039") / "patch-run/run", tmp_path / "run")
+    stages = cli("status", run, "--json").json()["stages"]
+    assert "make texts" in {row["stage"] for row in stages}
+    assert all(row["tasks"] for row in stages)
+
+
 def test_a_run_of_format_1_takes_in_new_rows(tmp_path, prefect):
     stored = shutil.copytree(FORMATS[0], tmp_path / "moved")
     with (stored / "train.jsonl").open("a") as file:

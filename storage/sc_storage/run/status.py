@@ -96,7 +96,10 @@ def _stages(manifest: Manifest, tasks: Rows) -> Rows:
         stages[unit.iteration, unit.stage].update(tasks=1, seconds=unit.stats["seconds"])
     for task in tasks:
         retries = max((task["tries"] or 1) - 1, 0)
-        stages[task["iteration"], task["stage"]].update({task["state"]: 1, "retries": retries})
+        # A migration may have renamed the stage since the ledger noted it.
+        held = manifest.units.get(task["unit"])
+        stage = held.stage if held else task["stage"]
+        stages[task["iteration"], stage].update({task["state"]: 1, "retries": retries})
     columns = ("tasks", "cached", "retries", "failed")
     return [
         {"iteration": iteration, "stage": stage}
