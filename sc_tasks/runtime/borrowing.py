@@ -90,10 +90,7 @@ def _has_the_rows_of(parent: Manifest, settings: Settings) -> bool:
     """If not, the parent's files would bring rows that the user has removed into the fork."""
     if parent.has_damaged_last_seal:
         return False
-    seal = parent.last_seal
-    offsets = {split: list(spans) for split, spans in seal.holdings.offsets.items()} if seal else {}
-    for split, batch in parent.unfinished.batch.items():
-        offsets.setdefault(split, []).extend(batch["spans"])
+    offsets = parent.spans_taken()
     for split, spans in offsets.items():
         source = getattr(settings.problem, split)
         if not source or not still_holds(settings.path(source), [Span(**span) for span in spans]):

@@ -3,7 +3,6 @@
 import logging
 from pathlib import Path
 
-from sc_core.base.digests import file_digest
 from sc_core.settings.sections import Settings
 from sc_storage.forget.erasure import Erasure
 from sc_storage.forget.filtering import (
@@ -72,7 +71,7 @@ def _erase_from_log(settings: Settings, erasure: Erasure) -> None:
 def _rewrite_run(run: Run, settings: Settings, erasure: Erasure) -> None:
     """The files were checked before the first change, so their digests are now taken anew."""
     manifest = run.manifest
-    manifest.seal_files = [_as_it_is(run, file) for file in manifest.seal_files]
+    manifest.seal_files = [StoredFile.of(run.folder, file.path) for file in manifest.seal_files]
     seals = manifest.all_seals()
     renew_spans(manifest, settings, erasure.spans)
     if erasure.is_held:
@@ -105,7 +104,7 @@ def _filter_unit(run: Run, unit: Unit, erasure: Erasure) -> None:
         filter_file(run.folder / file.path, erasure)
         # Other shards keep their places even if empty, as the pool and the drafts go by those.
         if not name.startswith("prompts.test-") or count_rows(run.folder / file.path):
-            files[name] = _as_it_is(run, file)
+            files[name] = StoredFile.of(run.folder, file.path)
     if files != unit.files:
         unit.key = ""  # It is no longer what its task made.
         unit.files = files
@@ -114,11 +113,6 @@ def _filter_unit(run: Run, unit: Unit, erasure: Erasure) -> None:
     if "test" in unit.stats:
         shards = [file for name, file in files.items() if name.startswith("prompts.test-")]
         unit.stats["test"] = sum(count_rows(run.folder / file.path) for file in shards)
-
-
-def _as_it_is(run: Run, file: StoredFile) -> StoredFile:
-    path = run.folder / file.path
-    return StoredFile(file.path, file_digest(path), path.stat().st_size)
 
 
 def _erase_labels(run: Run, erasure: Erasure) -> None:

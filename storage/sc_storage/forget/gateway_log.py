@@ -121,9 +121,6 @@ def renew_spans(manifest: Manifest, settings: Settings, intact: set[str]) -> Non
 
 def _spans(manifest: Manifest, settings: Settings) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Each span that the next iteration goes by, after its source."""
-    seal = manifest.last_seal
-    by_split = list(seal.holdings.offsets.items()) if seal else []
-    by_split += [(split, batch["spans"]) for split, batch in manifest.unfinished.batch.items()]
-    for split, spans in by_split:
+    for split, spans in manifest.spans_taken().items():
         if name := getattr(settings.problem, split):
             yield from ((settings.place(name), span) for span in spans)

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from sc_core.base.digests import digest, file_digest
+from sc_core.base.digests import digest
 from sc_core.base.stored import SETTINGS
 from sc_storage.ledger.history import SQLITE_FILE
 from sc_storage.pool.manifest import Manifest
@@ -38,5 +38,5 @@ def take_snapshot(folder: Path, aside: Path) -> Snapshot:
         ):
             ledger.backup(copy)
     manifest = Manifest.read(aside)
-    own = [StoredFile(p.name, file_digest(p), p.stat().st_size) for p in sorted(aside.iterdir())]
+    own = [StoredFile.of(aside, path.name) for path in sorted(aside.iterdir())]
     return Snapshot(manifest.run_id, (*manifest.all_files(), *own))

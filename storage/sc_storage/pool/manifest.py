@@ -74,6 +74,14 @@ class Manifest:
         """The content of the settings that the last finished iteration worked with."""
         return self.last_seal.reads if self.last_seal else {}
 
+    def spans_taken(self) -> dict[str, list[dict[str, Any]]]:
+        """By split: the spans of files that the run has read, sealed or not."""
+        sealed = self.last_seal.holdings.offsets if self.last_seal else {}
+        taken = {split: list(spans) for split, spans in sealed.items()}
+        for split, batch in self.unfinished.batch.items():
+            taken.setdefault(split, []).extend(batch["spans"])
+        return taken
+
     def steps_until(self, iteration: int) -> int:
         return sum(self.seal(n).settings["loop.steps"] for n in range(1, iteration + 1))
 

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sc_core.base.digests import file_digest
 from sc_core.base.errors import SelfcorrectError
 from sc_core.base.stored import FORMAT, write_json
 from sc_storage.pool.units import RESTORE, StoredFile
@@ -57,7 +56,7 @@ class Seal:
         path = run / name
         path.parent.mkdir(exist_ok=True)
         write_json(path, {"format": FORMAT, **asdict(self)})
-        return StoredFile(name, file_digest(path), path.stat().st_size)
+        return StoredFile.of(run, name)
 
     @classmethod
     def read(cls, run: Path, file: StoredFile) -> "Seal":

@@ -28,6 +28,11 @@ class StoredFile:
     sha256: str
     size: int
 
+    @classmethod
+    def of(cls, run: Path, path: str) -> "StoredFile":
+        """The file as it is now."""
+        return cls(path, file_digest(run / path), (run / path).stat().st_size)
+
     def damage(self, run: Path) -> str | None:
         return file_fault(run / self.path, self.size, self.sha256)
 
