@@ -1,7 +1,9 @@
 """Exact repairs, with no training, beside json_repair.
 
 python benchmarks/exact.py calls data/bfcl_calls
+python benchmarks/exact.py rules data/bfcl_calls
 python benchmarks/exact.py json
+python benchmarks/exact.py speed
 """
 
 import argparse
@@ -15,10 +17,15 @@ from itertools import islice, permutations
 from pathlib import Path
 
 import json_repair
+import jsonschema
 from json_slips import LOSSES, SLIPS, cases
 
+from sc_core.base.digests import digest
 from sc_core.exact.calls import read_calls
 from sc_core.exact.documents import read_json, write_json
+from sc_core.repair.evidence import DEFAULT_MIN_RIGHT, Evidence, Observation
+from sc_core.repair.policy import RULES
+from sc_core.repair.trust import kind_of, shared_words
 from sc_core.settings.sections import Settings
 from selfcorrect.api.loaded import LoadedCorrector
 from selfcorrect.report.terminal import print_table
@@ -28,9 +35,9 @@ OUTCOMES = ("right", "wrong", "failing")
 IGNORED = re.compile(r"[ ,./\-_*^]")
 
 
-def loaded(value):
-    settings = Settings.model_validate({"problem": {"kind": "custom", "values": [value]}})
-    return LoadedCorrector(settings)
+def loaded(value, **inference):
+    problem = {"kind": "custom", "values": [value]}
+    return LoadedCorrector(Settings.model_validate({"problem": problem, "inference": inference}))
 
 
 def passes(corrector, fields, text):
@@ -123,6 +130,73 @@ def measure_calls(folder, split, show):
     print_table(["", "mode", *OUTCOMES, "wrong of delivered", "median ms"], table)
 
 
+def guessed(folder, split):
+    """For each draft that exact repairs leave: its row, their feedback, and the rules' outcome."""
+    corrector = loaded({"use": "tool_calls"}, min_right=0)
+    answers = {row["id"]: row["answers"] for row in read_lines(folder / "measuring.jsonl")}
+    for row in read_lines(folder / f"{split}.jsonl"):
+        repair = corrector.correct(**row)
+        if not repair.passed:
+            yield row, repair.trajectory[0].feedback, "failing"
+        elif repair.by == RULES:
+            outcome = "right" if is_right(repair.text, answers[row["id"]]) else "wrong"
+            yield row, repair.trajectory[-1].origin_feedback, outcome
+
+
+def measure_rules(folder):
+    """The train half's answers are the labels that switch kinds on, and the test half is judged."""
+    train = sorted(guessed(folder, "train"), key=lambda c: digest(c[0]["id"], c[0]["system"]))
+    words = shared_words((row["prompt"], feedback) for row, feedback, _ in train)
+    prompts = {row["prompt"]: number for number, (row, _, _) in enumerate(train)}
+    observations = [
+        Observation(RULES, kind_of(feedback, words), prompts[row["prompt"]], got == "right", True)
+        for row, feedback, got in train
+        if got != "failing"
+    ]
+    evidence = Evidence(words, observations)
+    findings = evidence.findings(DEFAULT_MIN_RIGHT)
+    table = [[each.name, each.right, each.wrong, len(each.delivered)] for each in findings]
+    print_table(["train half, one draft a prompt", "right", "wrong", "kinds switched on"], table)
+    trust = evidence.trust(DEFAULT_MIN_RIGHT)
+    counts = defaultdict(Counter)
+    for _, feedback, outcome in guessed(folder, "test"):
+        counts["every guess"][outcome] += 1
+        counts["at the default bar"][outcome if trust.allows(RULES, feedback) else "failing"] += 1
+    table = [[name, *(found[each] for each in OUTCOMES)] for name, found in counts.items()]
+    print_table(["test half", *OUTCOMES], table)
+
+
+def measure_speed(repeats):
+    """Two failing drafts of each kind, one at a time. Both sides have compiled the schema."""
+    drawn = []
+    for kind in SLIPS:
+        pairs = ((c, loaded({"use": "json_schema", "schema": c.schema})) for c in cases(kind, 1))
+        failing = (
+            (case, corrector)
+            for case, corrector in pairs
+            if not passes(corrector, {"prompt": "Give it.", "draft": case.text}, case.text)
+        )
+        for case, corrector in islice(failing, 2):
+            drawn.append((case.text, corrector, jsonschema.Draft202012Validator(case.schema)))
+
+    def ours(text, corrector, _validator):
+        return corrector.correct("Give the record.", text).passed
+
+    def theirs(text, _corrector, validator):
+        return validator.is_valid(json_repair.loads(text))
+
+    systems = {"exact repairs": ours, "json_repair, then jsonschema": theirs}
+    passing = {name: sum(system(*item) for item in drawn) for name, system in systems.items()}
+    seconds = Counter()
+    for item in drawn * repeats:
+        for name, system in systems.items():
+            began = time.perf_counter()
+            system(*item)
+            seconds[name] += (time.perf_counter() - began) / (repeats * len(drawn))
+    table = [[name, f"{1e6 * seconds[name]:.0f}", passing[name]] for name in systems]
+    print_table([f"{len(drawn)} drafts", "microseconds", "pass"], table)
+
+
 def json_by_json_repair(case):
     try:
         return json_repair.repair_json(case.text, schema=case.schema, ensure_ascii=False)
@@ -166,12 +240,20 @@ def main():
     calls = sets.add_parser("calls", help="the failing drafts of `selfcorrect data bfcl_calls`")
     calls.add_argument("folder", type=Path)
     calls.add_argument("--split", choices=("train", "test"), default="test")
+    rules = sets.add_parser("rules", help="the rules that guess, on what exact repairs leave")
+    rules.add_argument("folder", type=Path)
+    speed = sets.add_parser("speed", help="the time of one repair of JSON, with its checks")
+    speed.add_argument("--repeats", type=int, default=20)
     slips = sets.add_parser("json", help="random documents, with every kind of slip")
     slips.add_argument("--count", type=int, default=200, help="of each kind")
     slips.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
     if given.set == "calls":
         measure_calls(given.folder, given.split, given.show)
+    elif given.set == "rules":
+        measure_rules(given.folder)
+    elif given.set == "speed":
+        measure_speed(given.repeats)
     else:
         measure_json(given.count, given.seed, given.show)
 

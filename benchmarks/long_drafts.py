@@ -1,133 +1,147 @@
-"""Long drafts that fail, one at a time: `patch` and `causal` against a rewrite by their peers.
+"""Failing drafts, one at a time: `patch`, and a whole rewrite on our engine and on its peers.
 
-The peers run the causal corrector's own weights, greedily and in float32.
+    python benchmarks/long_drafts.py RUN TEST.jsonl --causal FOLDER
+    python benchmarks/long_drafts.py RUN TEST.jsonl --prompted MODEL --only llama_Q8_0
+
+RUN has a `patch` corrector. All rewrites are greedy, from the same weights and input tokens.
 """
 
 import argparse
 import json
 import tempfile
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 
-from peers import interleaved
+from peers import interleaved, plain_network
 
 # isort: split
-from latency import similarity
-from llama_cpp import NGRAM, llama_cpp
-from workload import Workload
+import ctranslate2
+import numpy as np
+import rewriters
+import torch
+from llama_cpp_peer import NGRAM, build_flags, llama_cpp, write_models
+from openvino_peer import OpenVinoModel
 
 import selfcorrect
 from sc_core.base.digests import digest
 from sc_core.data.records import Decoding, Request, prompt_text
+from sc_core.generators.bulk import converted
 from sc_core.models.decoding.search import decode
 
+CAUSAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 #: No system may write more than this many tokens beyond the draft's length.
 SPARE = 32
-#: `patch` with no fluency model, and a narrow search.
-LEAN = {"inference.fluency_model": "", "inference.checks": 16, "corrector.options.spans": 6}
+LLAMAS = [f"llama_{kind}{ngram}" for kind in ("Q8_0", "float32") for ngram in ("", "_ngram")]
+PEERS = ["generate", *LLAMAS, "ctranslate2_int8", "openvino_int8"]
 
 
-def failing(patch, causal, given):
+def failing(patch, rewriter, given):
     """Rows and their starts, in the order of a hash. The first is for warming up."""
     lines = sorted(given.file.read_text(encoding="utf-8").splitlines(), key=digest)
     for row in (patch.read_row(json.loads(line)) for line in lines):
-        if given.tokens[0] <= len(causal.tokens.encode(row.draft)) <= given.tokens[1]:
+        if given.tokens[0] <= len(rewriter.model.tokens.encode(row.draft)) <= given.tokens[1]:
             (score,) = patch.problem.judge([row], [row.draft])
-            ask = Request(prompt_text(row.prompt), row.draft, score.feedback)
-            ids, _ = causal.encode_input(ask.prompt, ask.text, ask.feedback)
-            if ids and score.value is not None and not score.reaches(patch.problem.target):
-                yield row, causal.start(ids, ask, Decoding())
+            if score.value is not None and not score.reaches(patch.problem.target):
+                request = Request(prompt_text(row.prompt), row.draft, score.feedback)
+                yield row, rewriter.start(request)
 
 
-def rewriters(causal, folder, threads, stack):
-    causal.export(folder)
-    model = causal.model
-    work = Workload(model, folder, [], [], 0)
-    network, direct = work.peer(), work.ctranslate2(int8=False)
-    plain, ngram = (stack.enter_context(llama_cpp(folder, threads, *f)) for f in ((), NGRAM))
-
-    def limited(write):
-        def call(item):
-            work.limit = len(item[1].draft) + SPARE
-            return write(item[1])
-
-        return call
-
-    return {
-        "causal": limited(lambda start: decode(model, [start], Decoding(), work.limit)[0].ids),
-        "generate": limited(lambda start: work.generate(network, [start.input])[0]),
-        "ctranslate2": limited(lambda start: direct([start.input])[0]),
-        "llama_cpp": limited(lambda start: plain(start.input, work.limit)),
-        "llama_cpp_ngram": limited(lambda start: ngram(start.input, work.limit)),
-    }
+def speculating(model):
+    return lambda start, limit: decode(model, [start], Decoding(), limit)[0].ids
 
 
-def quality(problem, rows, texts):
-    scores, both = problem.judge(rows, texts), list(zip(rows, texts, strict=True))
-    return {
-        "edited": sum(row.draft != text for row, text in both),
-        "similarity": round(mean(similarity(r.draft.split(), t.split()) for r, t in both), 3),
-        "value": round(mean(score.value or 0 for score in scores), 3),
-        "pass": sum(score.reaches(problem.target) for score in scores),
-    }
+def by_generate(rewriter):
+    network, ends = plain_network(rewriter.folder, torch.device("cpu")), rewriter.model.tokens.ends
+
+    def write(start, limit):
+        options = {"max_new_tokens": limit, "do_sample": False, "eos_token_id": ends}
+        made = network.generate(torch.tensor([start.input]), **options)[0, len(start.input) :]
+        return [token for token in made.tolist() if token not in ends]
+
+    return write
+
+
+def by_ctranslate2(rewriter, threads):
+    """It has no way to check a draft against its cache."""
+    files, tokens = str(converted(rewriter.folder)), rewriter.model.tokens
+    engine = ctranslate2.Generator(files, compute_type="int8", intra_threads=threads)
+
+    def write(start, limit):
+        pieces = tokens.tokenizer.convert_ids_to_tokens(start.input)
+        options = {"max_length": limit, "end_token": tokens.ends, "include_prompt_in_result": False}
+        return engine.generate_batch([pieces], **options)[0].sequences_ids[0]
+
+    return write
+
+
+def writers(rewriter, given, scratch, stack):
+    """By name: a function from a start and a limit to the new ids."""
+    found = {"ours": speculating(rewriter.model)}
+    if "generate" in given.only:
+        found["generate"] = by_generate(rewriter)
+    if llamas := [name for name in LLAMAS if name in given.only]:
+        models = write_models(rewriter.folder, scratch)
+        print("llama.cpp was built with:", *build_flags(models["Q8_0"]))
+        for name in llamas:
+            model = models[name.removeprefix("llama_").removesuffix("_ngram")]
+            flags = NGRAM if name.endswith("_ngram") else ()
+            write = stack.enter_context(llama_cpp(model, given.threads, *flags))
+            found[name] = lambda start, limit, write=write: write(start.input, limit)
+    if "ctranslate2_int8" in given.only:
+        found["ctranslate2_int8"] = by_ctranslate2(rewriter, given.threads)
+    if "openvino_int8" in given.only:
+        network = plain_network(rewriter.folder, torch.device("cpu"))
+        found["openvino_int8"] = speculating(OpenVinoModel(rewriter.model, network, scratch))
+    return found
 
 
 def measure(given):
-    place = {"compute.threads": given.threads, "compute.precision": "float32"}
-    place |= {"inference.min_right": 0, "inference.policy": ["correct"]}
-    patch, causal = selfcorrect.load(given.patch, place), selfcorrect.load(given.causal, place)
-    problem, tokens = patch.problem, causal.corrector.tokens
-    found = failing(patch, causal.corrector, given)
+    compute = {"threads": given.threads, "device": "cpu"}
+    alone = {"inference.min_right": 0, "inference.policy": ["correct"]}
+    patch = selfcorrect.load(given.run, alone | {f"compute.{k}": v for k, v in compute.items()})
+    if given.prompted:
+        rewriter = rewriters.prompted(given.prompted, compute)
+    else:
+        rewriter = rewriters.causal(CAUSAL_MODEL, given.run, compute, given.causal)
+    found = failing(patch, rewriter, given)
     warm_up, *items = (item for _, item in zip(range(given.rows + 1), found, strict=False))
     rows = [row for row, _ in items]
 
-    def tenfold(item):
-        return patch.correct_rows([replace(item[0], draft="\n\n".join([item[0].draft] * 10))])[0]
+    def timed(write):
+        return lambda item: rewriter.text(write(item[1], len(item[1].draft) + SPARE), item[0].draft)
 
-    systems = {"patch": lambda item: patch.correct_rows([item[0]])[0], "patch_tenfold": tenfold}
-    lean = selfcorrect.load(given.patch, place | LEAN)
-    systems["patch_lean"] = lambda item: lean.correct_rows([item[0]])[0]
+    systems = {"patch": lambda item: patch.correct_rows([item[0]])[0].text}
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        systems |= rewriters(causal.corrector, Path(scratch), given.threads, stack)
-        seconds, outputs = interleaved(systems, items, 1, warm_up)
-    peers = ["generate", "ctranslate2", "llama_cpp", "llama_cpp_ngram"]
-    return {
-        "drafts": len(items),
-        "draft_tokens": round(mean(len(start.draft) - 1 for _, start in items)),
-        "input_tokens": round(mean(len(start.input) for _, start in items)),
-        "milliseconds": {name: round(1000 * s / len(items)) for name, s in seconds.items()},
-        **{
-            f"times_{ours}": {name: round(seconds[name] / seconds[ours], 2) for name in others}
-            for ours, others in (
-                ("patch", [*peers, "patch_tenfold"]),
-                ("patch_lean", peers),
-                ("causal", peers),
-            )
-        },
-        "same_as_causal": {
-            name: sum(a == b for a, b in zip(outputs[name], outputs["causal"], strict=True))
-            for name in peers
-        },
-        "of_drafts": quality(problem, rows, [row.draft for row in rows]),
-        **{
-            f"of_{name}": quality(problem, rows, [made.text for made in outputs[name]])
-            for name in ("patch", "patch_lean")
-        },
-        "of_causal": quality(problem, rows, list(map(tokens.decode, outputs["causal"]))),
-        "tenfold_that_fail": sum(
-            made.text != made.draft or bool(made.declined) for made in outputs["patch_tenfold"]
-        ),
-    }
+        for name, write in writers(rewriter, given, Path(scratch), stack).items():
+            systems[name] = timed(write)
+        each = {name: [] for name in systems}
+        seconds, texts = interleaved(systems, items, 1, warm_up, each)
+
+    print(f"{len(items)} drafts of {mean(len(s.draft) - 1 for _, s in items):.0f} tokens, ", end="")
+    print(f"in inputs of {mean(len(s.input) for _, s in items):.0f}; threads: {given.threads}")
+    print(f"{'':22}mean ms  p95 ms  /patch  /ours  pass  as ours  length")
+    for name in systems:
+        scores = patch.problem.judge(rows, texts[name])
+        passing = sum(score.reaches(patch.problem.target) for score in scores)
+        same = sum(a == b for a, b in zip(texts[name], texts["ours"], strict=True))
+        length = sum(map(len, texts[name])) / sum(len(row.draft) for row in rows)
+        print(
+            f"{name:22}{1000 * mean(each[name]):7.0f}{1000 * np.quantile(each[name], 0.95):8.0f}"
+            f"{seconds[name] / seconds['patch']:8.2f}{seconds[name] / seconds['ours']:7.2f}"
+            f"{passing:6}{same:9}{length:8.2f}"
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("patch", type=Path, help="a run with a patch corrector")
-    parser.add_argument("causal", type=Path, help="a run with a SmolLM2 corrector")
+    parser.add_argument("run", type=Path)
     parser.add_argument("file", type=Path, help="JSON lines of logged rows")
+    kinds = parser.add_mutually_exclusive_group(required=True)
+    kinds.add_argument("--causal", type=Path, metavar="FOLDER", help="where it is kept, once tuned")
+    kinds.add_argument("--prompted", metavar="MODEL", help="a SmolLM2 instruction model")
+    parser.add_argument("--only", nargs="*", choices=PEERS, default=PEERS, help="these peers")
     parser.add_argument("--rows", type=int, default=50)
-    parser.add_argument("--tokens", type=int, nargs=2, default=(100, 200), help="a draft's length")
-    parser.add_argument("--threads", type=int, default=2)
-    print(json.dumps(measure(parser.parse_args()), indent=1))
+    parser.add_argument("--tokens", type=int, nargs=2, default=(100, 150), help="a draft's length")
+    parser.add_argument("--threads", type=int, default=1)
+    measure(parser.parse_args())

@@ -31,10 +31,15 @@ def cpu_seconds() -> float:
 
 
 def interleaved(
-    systems: dict[str, Callable[[Any], Any]], items: list[Any], repeats: int, warm_up: Any = None
+    systems: dict[str, Callable[[Any], Any]],
+    items: list[Any],
+    repeats: int,
+    warm_up: Any = None,
+    each: dict[str, list[float]] | None = None,
 ) -> Any:
     """Each system's median seconds for all items, and its outputs. They take turns on each item.
 
+    If given, `each` gets the seconds of every call.
     Each one's CPU time over its time goes to stderr. Under the number of threads, it was disturbed.
     """
     seconds, outputs = {name: [0.0] * repeats for name in systems}, {name: [] for name in systems}
@@ -49,7 +54,10 @@ def interleaved(
                 made = system(item)
                 if torch.accelerator.is_available():
                     torch.accelerator.synchronize()
-                seconds[name][repeat] += time.perf_counter() - began
+                elapsed = time.perf_counter() - began
+                seconds[name][repeat] += elapsed
+                if each is not None:
+                    each[name].append(elapsed)
                 used[name] += cpu_seconds()
                 outputs[name] += [made] * (not repeat)
     busy = {name: round(used[name] / sum(seconds[name]), 2) for name in systems}

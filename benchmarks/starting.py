@@ -16,7 +16,13 @@ FILES = {
     "bad.toml": '[problem]\nkind = "lexical"\ntrain = "bad.jsonl"\n[generator]\nmodel = "gpt2"\n',
     "rows.jsonl": '{"prompt": "Say little.", "draft": "Very well."}\n',
     "bad.jsonl": '{"concepts": ',
+    "json.toml": '[problem]\nvalues = [{ use = "json_schema", schema = "schema.json" }]\n',
+    "schema.json": '{"type": "object", "properties": {"n": {"type": "integer"}}}',
 }
+FIRST_REPAIR = """
+import selfcorrect
+assert selfcorrect.load("json.toml").correct("Count.", "{'n': '3'}").text == '{"n": 3}'
+"""
 
 
 def main() -> None:
@@ -27,6 +33,7 @@ def main() -> None:
     ours, run = [sys.executable, "-m", "selfcorrect"], str(options.run.resolve())
     commands = {
         "import polars, pydantic": [sys.executable, "-c", "import polars, pydantic"],
+        "load, and a first repair": [sys.executable, "-c", FIRST_REPAIR],
         "--help": [*ours, "--help"],
         "status": [*ours, "status", run],
         "score": [*ours, "score", "rule.toml", "rows.jsonl"],

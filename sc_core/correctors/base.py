@@ -55,6 +55,9 @@ class Corrector(ABC):
         """Read what is needed to go on learning exactly where `save` left off."""
         self.load(folder)
 
+    def warm(self) -> None:  # noqa: B027
+        """Do now what the first correction would otherwise wait for."""
+
     def limits(self) -> str:
         """What it does with long texts, for the model card."""
         return "It states no limit on length."
@@ -77,3 +80,7 @@ class Proposer(Corrector):
     @abstractmethod
     def propose(self, request: Request, most: int) -> list[Proposal]:
         """About `most` texts, likeliest first. The text as it is may be among them."""
+
+    def question(self, prompt: str) -> str:
+        """The part of a prompt that is particular to its row."""
+        return prompt

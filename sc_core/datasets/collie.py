@@ -45,7 +45,7 @@ def prepare(folder: Path | None) -> Files:
                 columns = {"prompt": prompt, "rules": rules(prompt)}
                 hidden = {"task": [task for task, sign in TASKS.items() if sign in prompt][0]}  # noqa: RUF015
                 drafts.append(Logged(number, system, draft, prompt, columns, hidden, retries))
-    return halves(drafts)
+    return halves(drafts, trains_on_retries=True)
 
 
 def _count(per: str | None, bound: str, number: str, unit: str) -> Rows:

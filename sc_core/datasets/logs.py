@@ -24,15 +24,15 @@ class Logged:
     retries: list[str] = field(default_factory=list)
 
 
-def halves(drafts: list[Logged]) -> Files:
-    """Training rows have no retries, so a corrector learns from drafts and the checker alone."""
+def halves(drafts: list[Logged], trains_on_retries: bool = False) -> Files:
+    """Without its retries, a corrector learns from the drafts and the checker alone."""
     files: Files = {"train": [], "test": [], "measuring": []}
     for each in drafts:
         key = {"id": each.id, "system": each.system}
         row = key | each.columns | {"draft": each.draft}
         retries = {"retries": each.retries} if each.retries else {}
         if hashlib.md5(each.group.encode(), usedforsecurity=False).digest()[0] % 2:
-            files["train"].append(row)
+            files["train"].append(row | retries if trains_on_retries else row)
         else:
             files["test"].append(row | retries)
         files["measuring"].append(key | each.hidden | retries)

@@ -56,7 +56,7 @@ class Case:
     answers: dict[str, Answer]
     #: The feedback that rules and the corrector were given, after the exact repairs.
     feedback: str | None = None
-    #: Why the corrector left the draft alone, as a key of `guards.REASONS`.
+    #: Why the corrector left the draft alone, as a key of `reasons.REASONS`.
     declined: str | None = None
     #: The text that a verdict with no text is about.
     logged_text: str | None = None

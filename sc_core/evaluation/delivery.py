@@ -88,7 +88,7 @@ def _kind(case: Case, evidence: Evidence) -> str:
 
 
 def _why_not_delivered(case: Case, trust: Trust) -> str:
-    """A key of `guards.REASONS`."""
+    """A key of `reasons.REASONS`."""
     held = [step for step in GUESSING if step in case.answers]
     if any(trust.without(None).allows(step, case.feedback) for step in held):
         return "unpromoted"

@@ -30,7 +30,7 @@ def describe_repairs(
     reasons: Mapping[str, int],
     rightness: Rightness | None = None,
 ) -> Metrics:
-    """`reasons` counts the drafts that the guards declined, by key of `guards.REASONS`."""
+    """`reasons` counts the drafts that the guards declined, by key of `reasons.REASONS`."""
     target, named = problem.target, problem.settings.evaluation.right
     failing = [each for each in outcomes if fails(each.draft_score, target)]
     passing = [each for each in outcomes if each.draft_score.reaches(target)]

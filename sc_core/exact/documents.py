@@ -64,6 +64,8 @@ def with_decimals(document: Any) -> Any:
 
 def write_json(document: Any, indent: str | None = None) -> str:
     """On one line, or over several with `indent` as the margin that it starts at."""
+    if type(document) is int:  # The encoder is slow to start for anything but a string.
+        return repr(document)
     if isinstance(document, Number):
         return document.digits
     if not (document and isinstance(document, dict | list)):

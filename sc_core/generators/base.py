@@ -69,6 +69,16 @@ class Generator(ABC):
         prompts = [row.conversation or row.prompt for row in rows]
         return [draft for (draft,) in self.generate(prompts, decoding, 1, seeds)]
 
+    def rewrite(
+        self,
+        prompts: Sequence[Prompt],
+        texts: Sequence[str],
+        decoding: Decoding,
+        seeds: Sequence[int],
+    ) -> list[Completion]:
+        """One reply to each prompt, which is likely to repeat much of that prompt's text."""
+        return [reply for (reply,) in self.generate(prompts, decoding, 1, seeds)]
+
     def before_stop(self, text: str) -> tuple[str, bool]:
         """The text up to the first stop string, without trailing space; and whether it had one."""
         places = [text.find(stop) for stop in self.settings.generator.stop if stop in text]

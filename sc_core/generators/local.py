@@ -1,7 +1,7 @@
 """A Hugging Face model on this machine, causal or seq2seq."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 from sc_core.base.digests import derive_seed
@@ -12,6 +12,8 @@ from sc_core.generators.bulk import BulkEngine, Unsupported
 from sc_core.generators.reasoning import answer_in, is_marker, left_open, template_switches
 from sc_core.models.decoding.search import Decoded, Start, decode
 from sc_core.models.decoding.stepper import require_cache
+from sc_core.models.int8.converting import pretrained_in_int8
+from sc_core.models.int8.model import Int8Model
 from sc_core.models.loading.device import choose_placement
 from sc_core.models.loading.hub import find_model
 from sc_core.models.loading.language_model import Ids, LanguageModel
@@ -19,6 +21,8 @@ from sc_core.models.loading.tokens import Tokens
 from sc_core.settings.sections import Settings
 
 log = logging.getLogger("selfcorrect")
+#: A rewrite is cut off at twice its text's length, and so many tokens more.
+SPARE_TOKENS = 64
 
 
 class TemplateRefusal(SelfcorrectError):
@@ -63,6 +67,14 @@ class LocalGenerator(Generator):
             )
         return None
 
+    @cached_property
+    def int8(self) -> Int8Model | None:
+        """It can read the prompts that begin as a chat does."""
+        if not self.placement.int8:
+            return None
+        ids, _ = self.encode_prompt("Hello.")
+        return pretrained_in_int8(self.folder, self.tokens, ids[:1])
+
     def encode_prompt(self, prompt: Prompt) -> tuple[Ids, bool]:
         """The model's input, and whether its start had to be cut."""
         tokenizer = self.tokens.tokenizer
@@ -93,6 +105,29 @@ class LocalGenerator(Generator):
     def generate(
         self, prompts: Sequence[Prompt], decoding: Decoding, samples: int, seeds: Sequence[int]
     ) -> list[list[Completion]]:
+        return self._write(prompts, [[]] * len(prompts), decoding, samples, seeds, self._decode)
+
+    def rewrite(
+        self,
+        prompts: Sequence[Prompt],
+        texts: Sequence[str],
+        decoding: Decoding,
+        seeds: Sequence[int],
+    ) -> list[Completion]:
+        """By speculative decoding, and on a CPU in 8 bits."""
+        guesses = [[*self.tokens.encode(text), self.tokens.ends[0]] for text in texts]
+        replies = self._write(prompts, guesses, decoding, 1, seeds, self._speculate)
+        return [reply for (reply,) in replies]
+
+    def _write(
+        self,
+        prompts: Sequence[Prompt],
+        guesses: list[Ids],
+        decoding: Decoding,
+        samples: int,
+        seeds: Sequence[int],
+        run: Callable[[list[Start], Decoding], list[Decoded]],
+    ) -> list[list[Completion]]:
         self._warn_of_no_switch()
         drafts: list[list[Completion]] = [[] for _ in prompts]
         encoded = {}
@@ -107,11 +142,11 @@ class LocalGenerator(Generator):
                 reason = f"the chat template raised {describe(refusal.__cause__ or refusal)}"
                 drafts[place] = [Skipped("", calls=0, skipped="rejected", reason=reason)] * samples
         starts = [
-            Start(ids, seed=derive_seed(seeds[place], sample))
+            Start(ids, derive_seed(seeds[place], sample), guesses[place])
             for place, (ids, _) in encoded.items()
             for sample in range(samples)
         ]
-        outputs = iter(self._decode(starts, decoding))
+        outputs = iter(run(starts, decoding))
         for place, (ids, cut) in encoded.items():
             drafts[place] = [
                 self.complete(next(outputs), ids, cut, decoding) for _ in range(samples)
@@ -137,6 +172,24 @@ class LocalGenerator(Generator):
         if not (nucleus and self.settings.generator.engine == "auto") and self.engine:
             return self.engine.decode(starts, decoding, self.longest, should_stop)
         return decode(self.model, starts, decoding, self.longest, should_stop)
+
+    def _speculate(self, starts: list[Start], decoding: Decoding) -> list[Decoded]:
+        rounded = self.int8
+        if not (rounded and all(rounded.can_read(start.input) for start in starts)):
+            return decode(self.model, starts, decoding, self.longest)
+        outputs = []
+        for start in starts:
+            # What goes on for much longer is no rewrite, unless the model reasons first.
+            longest = self.longest
+            if not self._may_reason:
+                longest = min(longest, 2 * len(start.draft) + SPARE_TOKENS)
+            outputs += decode(rounded, [start], decoding, longest)
+        return outputs
+
+    @property
+    def _may_reason(self) -> bool:
+        template = str(self.tokens.tokenizer.chat_template).lower()
+        return "think" in template and self.settings.generator.thinking is not False
 
     def _opened(self, prompt: Ids) -> str:
         """The marker with which a prompt opens the reasoning, if it does."""

@@ -30,8 +30,7 @@ def text_losses(
 ) -> list[tuple[float, int]]:
     """Each text's summed negative log-likelihood and token count. Long ones go in windows."""
     tokens = model.tokens
-    opening = tokens.tokenizer.bos_token_id
-    start = [tokens.ends[0] if opening is None else opening]
+    start = tokens.text_start
     width = min(tokens.positions or BATCH_TOKENS, BATCH_TOKENS) - 1
     keys = list(zip(contexts or [""] * len(texts), texts, strict=True))
     encoded = {key: tokens.encode(key[1]) for key in keys}

@@ -161,7 +161,7 @@ def _best_repair(logs: Logs, draft: Draft, texts: Iterable[str], source: str) ->
     allowed.sort(key=lambda made: (-(made.score.value or 0), _distance(tokens, split(made.text))))
     best = allowed[:MOST_READ]
     changes = [Change.of(draft.text, made.text, draft.score.feedback) for made in best]
-    surprises = Reader(logs.problem.settings).surprises(changes)
+    surprises = Reader(logs.problem.settings, draft.text).surprises(changes)
     for made, surprise in zip(best, surprises, strict=True):
         if surprise <= MOST_SURPRISE:
             return made

@@ -9,6 +9,8 @@ OPERATIONAL = (
     "cost.",
     "loop.iterations",
     "inference.min_right",
+    "inference.suggest",
+    "inference.search_seconds",
     "problem.value_seconds",
     "problem.value_retries",
     "problem.failure_budget",

@@ -1,7 +1,7 @@
 """A candidate text, and the trajectory that holds a draft with what became of it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from sc_core.base.digests import derive_seed
@@ -21,7 +21,7 @@ class Candidate:
     #: The text that it was made from.
     parent: "Candidate | None" = None
     score: Score = field(default_factory=Score)
-    #: Why it may not be the answer, as a key of `guards.REASONS`.
+    #: Why it may not be the answer, as a key of `reasons.REASONS`.
     objection: str | None = None
     #: The model's call that wrote it, with its tokens. None if no call was its own.
     cost: Completion | None = None
@@ -53,6 +53,17 @@ class Candidate:
         return [self.parent, *self.parent.ancestors()] if self.parent else []
 
 
+@dataclass(frozen=True)
+class EarlyRetry:
+    """A retry that was sent before its step's turn."""
+
+    step: str
+    #: The text that it asks about.
+    current: Candidate
+    #: Waits for the reply.
+    result: Callable[[], Completion]
+
+
 @dataclass(eq=False)
 class Trajectory:
     """A draft, and what each round of each step made of it."""
@@ -71,12 +82,13 @@ class Trajectory:
     suggestion: Candidate | None = None
     #: How often each objection stopped a candidate.
     objections: Counter[str] = field(default_factory=Counter)
-    #: Why the draft is returned although it falls short, as a key of `guards.REASONS`.
+    #: Why the draft is returned although it falls short, as a key of `reasons.REASONS`.
     declined: str | None = None
     #: How often the generator was asked again.
     retries: int = 0
     #: The step and the text of all work so far that would only give the same result again.
     done: frozenset[tuple[str, str]] = frozenset()
+    early_retry: EarlyRetry | None = None
 
     @classmethod
     def begin(cls, row: Row, draft: Candidate, seed: int) -> "Trajectory":

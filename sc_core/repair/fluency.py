@@ -4,24 +4,27 @@ It reads a passage around the edit, once as it was and once as it has become. Th
 less an allowance for the change in length, is the edit's *surprise*, in nats.
 """
 
-import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
+from sc_core.repair.fluency_models import FluencyModel
 from sc_core.settings.sections import Settings
 from sc_core.text.edits import differences
 from sc_core.text.feedback import faults, subjects_of
 from sc_core.text.tokens import Text, split
 
-if TYPE_CHECKING:
-    from sc_core.models.loading.language_model import LanguageModel
-
 #: How many tokens of its sentence are read before an edit, at least, and how many after it.
 TOKENS_BEFORE = 20
 TOKENS_AFTER = 6
+#: The edits of a text of more tokens than this lie far apart, so each one's context is paid for
+#: anew. Less of it is read then.
+LONG_TEXT = 64
+TOKENS_BEFORE_IF_LONG = 5
+TOKENS_AFTER_IF_LONG = 3
+#: A change of marks alone that is made at many places is read at so many of them.
+MOST_PLACES = 2
 #: Of a rewrite, edits within so many tokens are read as one passage.
 REWRITE_REACH = 64
 #: In nats: what an added token is expected to cost, and a removed one to save.
@@ -35,10 +38,6 @@ LOST_WORD = 2.5
 MOST_LOST_WORDS = 2
 #: A cut of up to so many tokens may leave a gap in its sentence.
 LONGEST_GAP = 3
-#: A gateway's tasks may each have their own.
-MOST_FLUENCY_MODELS = 8
-#: All correctors of a process share the fluency model, which reads for one at a time.
-_READING = threading.Lock()
 
 
 class Window(NamedTuple):
@@ -50,6 +49,10 @@ class Window(NamedTuple):
     @property
     def lost_words(self) -> int:
         return (Counter(split(self.old).words) - Counter(split(self.new).words)).total()
+
+    @property
+    def changes_words(self) -> bool:
+        return split(self.old).words != split(self.new).words
 
     @property
     def least_surprise(self) -> float:
@@ -73,6 +76,9 @@ def windows(old: str, new: str, reach: int = 0) -> list[Window]:
 
 def _windows(old: Text, new: Text, reach: int) -> Iterator[Window]:
     edits = differences(old, new, with_case=False)
+    is_long = len(old) > LONG_TEXT and not reach
+    before = TOKENS_BEFORE_IF_LONG if is_long else TOKENS_BEFORE
+    after = TOKENS_AFTER_IF_LONG if is_long else TOKENS_AFTER
     end = 0
     # By how many tokens the edits so far have made the text longer.
     growth = 0
@@ -82,9 +88,9 @@ def _windows(old: Text, new: Text, reach: int) -> Iterator[Window]:
         sentence_start = max(n for n in old.sentence_starts if n <= max(first.start - 1, 0))
         sentence_end = min(n for n in old.sentence_starts if n >= min(last.end + 1, len(old)))
         # Rounded, so that nearby edits of other candidates share the start, which is read once.
-        rounded_start = (first.start // TOKENS_BEFORE - 1) * TOKENS_BEFORE
+        rounded_start = (first.start // before - 1) * before
         start = max(sentence_start, rounded_start, end)
-        end = min(sentence_end, last.end + TOKENS_AFTER)
+        end = min(sentence_end, last.end + after)
 
         inside = [edit for edit in edits if edit.start <= end]
         edits = edits[len(inside) :]
@@ -104,8 +110,10 @@ class Change(NamedTuple):
 
     @classmethod
     def of(cls, old: str, new: str, feedback: str | None = None) -> "Change":
-        distinct = tuple(dict.fromkeys(windows(old, new)))
-        return cls(distinct or (Window("", ""),), feedback)
+        found = list(dict.fromkeys(windows(old, new))) or [Window("", "")]
+        if not any(window.changes_words for window in found):
+            found = found[:MOST_PLACES]
+        return cls(tuple(found), feedback)
 
     @property
     def least_surprise(self) -> float:
@@ -122,19 +130,23 @@ class Rise(NamedTuple):
 class Reader:
     """Reads the changes to one draft, and no window twice."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, draft: str, prompt: str = "") -> None:
+        """The model reads `prompt` before each window, and so knows what the text should say."""
         self.settings = settings
+        self.draft = draft
+        self.prompt = prompt
         self.rises: dict[Window, Rise] = {}
+
+    @cached_property
+    def model(self) -> FluencyModel:
+        return FluencyModel.for_draft(self.settings, self.draft)
 
     def read(self, wanted: Sequence[Window]) -> None:
         """All in one go, because what they begin with alike is read once."""
         unread = [window for window in dict.fromkeys(wanted) if window not in self.rises]
         if not unread:
             return
-        from sc_core.models.decoding.shared_prefixes import loss_rises
-
-        with _READING:
-            rises = loss_rises(_fluency_model(_ModelChoice.of(self.settings)), unread)
+        rises = self.model.loss_rises(unread, self.prompt)
         for window, rise in zip(unread, rises, strict=True):
             self.rises[window] = Rise(*rise)
 
@@ -186,33 +198,4 @@ def has_fluency_model(settings: Settings) -> bool:
 
 def warm_up(settings: Settings) -> None:
     """Load the fluency model now, if there is one, so that no repair waits for it."""
-    Reader(settings).surprises([Change.of("a cat", "a dog")])
-
-
-@dataclass(frozen=True)
-class _ModelChoice:
-    """Equal for settings that differ only in what the model does not depend on."""
-
-    key: tuple[str, ...]
-    settings: Settings = field(compare=False)
-
-    @classmethod
-    def of(cls, settings: Settings) -> "_ModelChoice":
-        compute = settings.compute.model_dump_json()
-        return cls((settings.inference.fluency_model, str(settings.folder), compute), settings)
-
-
-@lru_cache(maxsize=MOST_FLUENCY_MODELS)
-def _fluency_model(choice: _ModelChoice) -> "LanguageModel":
-    from sc_core.metrics.perplexity import load_scorer
-    from sc_core.models.kernels.llama import PackedLlama
-    from sc_core.models.loading.device import choose_placement
-
-    settings = choice.settings
-    model = load_scorer(settings.inference.fluency_model, settings, "inference.fluency_model")
-    # It only ranks, and reading is much of a repair's time, so bfloat16 is used where it is fast.
-    fastest = choose_placement(settings.compute.device, settings.compute.precision)
-    model.placement = replace(model.placement, bfloat16=fastest.learns_in_bfloat16)
-    if isinstance(model.packed, PackedLlama):
-        model.packed.only_read()
-    return model
+    Reader(settings, "a cat").surprises([Change.of("a cat", "a dog")])

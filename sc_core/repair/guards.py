@@ -15,23 +15,6 @@ from sc_core.text.edits import changed_part
 from sc_core.text.feedback import faults, subjects_of
 from sc_core.text.tokens import Text, is_word, split
 
-#: Why a draft may be returned as it is. The user reads these.
-REASONS = {
-    "none": "no edit made it pass",
-    "unproven": "labels have not yet shown such a repair to be right",
-    "unpromoted": "the corrector is not promoted, so it only suggests",
-    "drops": "the repair would drop too much",
-    "adds": "the repair would add too much",
-    "garbles": "the repair would read badly",
-    "unsure": "the repair was too unlikely",
-    "facts": "the repair had a number, id, name or address that is not from this row",
-    "alters": "the repair would change a value of the draft, or make one up",
-    "remarks": "the text would pass only by a remark about the fault",
-    "silences": "the repair would only silence the checker",
-    "refuses": "the model refused or apologised, and gave no answer",
-    "cut_off": "the text was cut off",
-    "empty": "the model's answer was empty",
-}
 BRACKETS = (("(", ")"), ("[", "]"), ("{", "}"))
 #: About what a word costs the fluency model, in nats, so that dropping one earns a rewrite nothing.
 LOST_WORD_COST = 4.0
@@ -40,7 +23,7 @@ GAP_WEIGHT = 1.6
 
 
 class Assessment(NamedTuple):
-    #: A key of REASONS, or None if no guard objects.
+    #: A key of `reasons.REASONS`, or None if no guard objects.
     objection: str | None
     #: In nats. Unlike a surprise it allows nothing for length, or padding would pay.
     cost: float = 0.0
@@ -65,22 +48,21 @@ def assess(
             for text, assessment in found.items()
             if not assessment.objection
         }
-        found |= _assess_fluency(settings, edited, feedback)
+        found |= _assess_fluency(Reader(settings, draft), edited, feedback)
     return [found[text] for text in texts]
 
 
 def _assess_fluency(
-    settings: Settings, edited: dict[str, list[Window]], feedback: str | None
+    reader: Reader, edited: dict[str, list[Window]], feedback: str | None
 ) -> dict[str, Assessment]:
     """`edited` has the windows around each text's edits."""
     every_window = list(chain.from_iterable(edited.values()))
     cuts = chain.from_iterable(window.cuts for window in every_window)
-    reader = Reader(settings)
     reader.read([*every_window, *cuts])
 
     def reads_badly(window: Window) -> bool:
         surprise = max(reader.surprise(window, feedback), GAP_WEIGHT * reader.gap(window))
-        return surprise > settings.inference.max_surprise
+        return surprise > reader.settings.inference.max_surprise
 
     found = {}
     for text, own in edited.items():
@@ -92,7 +74,7 @@ def _assess_fluency(
 def objection(
     settings: Settings, prompt: str, draft: str, feedback: str | None, text: str
 ) -> str | None:
-    """A key of REASONS, by the rules that need no model. `foreign_facts` is asked apart."""
+    """A key of `REASONS`, by the rules that need no model. `foreign_facts` is asked apart."""
     if reason := damage(settings, prompt, draft, feedback, text):
         return reason
     if repeats_a_key(draft, text):
@@ -107,7 +89,7 @@ def objection(
 def damage(
     settings: Settings, prompt: str, draft: str, feedback: str | None, text: str
 ) -> str | None:
-    """Whether it drops, adds or garbles too much, as a key of REASONS."""
+    """Whether it drops, adds or garbles too much, as a key of `reasons.REASONS`."""
     limits = settings.inference
     whole = split(draft)
     old, new = changed_part(whole, text)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from sc_core.base.grouping import grouped
 from sc_core.correctors.base import Proposer
-from sc_core.correctors.prompted.corrector import PromptedCorrector
 from sc_core.repair.candidates import Costs, Trajectory
 from sc_core.repair.drafts import check
 from sc_core.repair.policy import CORRECT, EXACT, GUESSING, RETRIES, RULES, Policy
@@ -13,14 +12,17 @@ from sc_core.repair.replacements import EDIT
 from sc_core.repair.steps.base import Step, Wave
 from sc_core.repair.steps.baselines import Reasking, Resampling, Voting
 from sc_core.repair.steps.correcting import borrows_a_fact
-from sc_core.repair.steps.prompting import Prompting
-from sc_core.repair.steps.retry import AskingForEdits, Retry
-from sc_core.repair.steps.rewriting import Rewriting, Unaided
+from sc_core.repair.steps.retry import AskingForEdits, Retry, start_early
 from sc_core.repair.steps.rules import Exact, Rules
-from sc_core.repair.steps.search import Searching
 
 
 def _correcting(name: str, policy: Policy, trajectories: list[Trajectory]) -> Step:
+    # These bring in the guards and their dictionary, which exact repairs should not wait for.
+    from sc_core.correctors.prompted.corrector import PromptedCorrector
+    from sc_core.repair.steps.prompting import Prompting
+    from sc_core.repair.steps.rewriting import Rewriting, Unaided
+    from sc_core.repair.steps.search import Searching
+
     if not policy.steered:
         return Unaided(name, policy, trajectories)
     if isinstance(policy.tools.corrector, Proposer):
@@ -47,8 +49,10 @@ STEPS: dict[str, Callable[[str, Policy, list[Trajectory]], Step]] = {
 def repair(trajectories: list[Trajectory], policy: Policy) -> list[Costs]:
     """Take each draft through the steps until it passes. Returns what each round spent."""
     spent = []
-    for name in policy.steps:
+    for place, name in enumerate(policy.steps):
         step = STEPS[name](name, policy, trajectories)
+        if name == CORRECT and policy.steered:
+            start_early(step, policy.steps[place + 1 :])
         if policy.steered or not step.needs_value:
             spent += take_step(step)
     for each in trajectories:
@@ -60,6 +64,9 @@ def take_step(step: Step) -> list[Costs]:
     rounds_before = {each: len(each.tried) for each in step.origins}
     spent = []
     for _ in range(step.rounds):
+        if not step.live:
+            spent.append(Costs(float, seconds=0.0))
+            continue
         began, costs = time.perf_counter(), Costs(float)
         checked = Wave()
         for wave in step.propose(costs):
@@ -72,6 +79,8 @@ def take_step(step: Step) -> list[Costs]:
             each.done |= {(step.name, origin.text)}
         if step.name in GUESSING:
             _deliver_or_suggest(step, each, rounds_before[each])
+        if step.name == CORRECT and (record := step.policy.track_record):
+            record.add(origin.score.feedback, not step.policy.falls_short(each.answer.score))
     return spent
 
 

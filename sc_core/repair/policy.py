@@ -1,10 +1,12 @@
 """A policy: the steps that a draft goes through, and which of their repairs may be delivered."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sc_core.data.records import Score
 from sc_core.generators import generator_kind
+from sc_core.repair.racing import TrackRecord
 from sc_core.repair.replacements import EDIT
 from sc_core.repair.tools import Tools
 from sc_core.repair.trust import Trust
@@ -29,6 +31,11 @@ class Policy:
     trust: Trust = field(default_factory=Trust)
     #: Whether the drafts are a strong model's logged answers, and not samples for training.
     from_logs: bool = False
+    #: The next two are set only where someone waits, as they make the work depend on the clock.
+    #: How long `patch` may search for one draft's repair.
+    search_seconds: float = math.inf
+    #: With one, a retry may start before the corrector is done.
+    track_record: TrackRecord | None = None
 
     @property
     def settings(self) -> Settings:

@@ -152,7 +152,7 @@ def without_lead_in(draft: str, text: str) -> str:
 
 
 def reply_objection(draft: str, feedback: str | None, text: str, cut_off: bool) -> str | None:
-    """Why a retry is no repair of its draft, as a key of `guards.REASONS`. None if it may be."""
+    """Why a retry is no repair of its draft, as a key of `reasons.REASONS`. None if it may be."""
     draft, text = draft.replace("’", "'"), text.replace("’", "'")
     if not text.strip() or (
         split(draft).words and regex.fullmatch(r"[\s.…`\"'*_-]*|```\w+\s*", text)

@@ -65,6 +65,12 @@ class Tools:
             for each, (reply,) in zip(trajectories, samples, strict=True)
         ]
 
+    def start_retries(
+        self, step: str, trajectories: Sequence[Trajectory]
+    ) -> list[Callable[[], Completion]]:
+        """As `retry`, but each function waits for its answer. Empty if none can be started."""
+        return []
+
     def sample(
         self, prompts: Sequence[Prompt], samples: int, seeds: Sequence[int]
     ) -> list[list[Completion]]:

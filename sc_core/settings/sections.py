@@ -441,6 +441,9 @@ class LoopSettings(Section):
     is not repeated after a crash."""
 
 
+ENGLISH_FLUENCY_MODEL = "HuggingFaceTB/SmolLM2-135M"
+
+
 class InferenceSettings(Section):
     policy: list[PolicyStep] | None = None
     """List what to try, in order, when exact repairs leave a text failing. `correct` uses the
@@ -453,6 +456,9 @@ class InferenceSettings(Section):
     """A repair by the corrector or by a rule is delivered only once labels show that such repairs
     are right at least this often. Until then it is only a suggestion. The default is 0.8. For a run
     that was trained on sampled drafts it is 0, which delivers every repair."""
+    suggest: bool = True
+    """Run the corrector even where its repair could only be a suggestion. Turn this off to save
+    that time if you neither read nor review suggestions."""
     rounds: Count = 3
     """The corrector works on a text for at most this many rounds. The default for `patch` is 8."""
     use_value: bool = True
@@ -476,6 +482,9 @@ class InferenceSettings(Section):
     reads best."""
     checks: Count = 128
     """In each round, `patch` has your checker test at most this many edits of a draft."""
+    search_seconds: Positive = 2.0
+    """In your application and in the gateway, `patch` stops looking for a draft's repair after this
+    long, and keeps what it has found. Training and `evaluate` have no such limit."""
     guards: bool = False
     """Decline a repair that still fails, changes too much or reads badly, and do not learn from it.
     This is on by default when you train from a log."""
@@ -485,10 +494,10 @@ class InferenceSettings(Section):
     max_added: Positive = 2.0
     """Decline repairs that add too much. Lower is stricter. The limit is worked out as for
     `max_dropped`, and counts words that are in neither the prompt nor the feedback."""
-    fluency_model: str = "HuggingFaceTB/SmolLM2-135M"
-    """The guards use this language model to judge how well a repair reads. It must know the
-    language of your drafts, so set it to `""` for code. Use a different one from
-    `evaluation.fluency_model`."""
+    fluency_model: str = ENGLISH_FLUENCY_MODEL
+    """The guards use this causal language model to judge how well a repair reads. With the default,
+    drafts that are not in English go to `Qwen/Qwen3-0.6B-Base`. Set it to `""` for code. Use a
+    different one from `evaluation.fluency_model`."""
     max_surprise: Positive = 8.0
     """Decline edits that read badly to that model. Lower is stricter."""
     min_confidence: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -573,9 +582,9 @@ class ComputeSettings(Section):
     """Name the PyTorch device to use, such as `cuda:1`. `auto` takes CUDA if there is one, then
     MPS, then the CPU."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Choose the precision of the arithmetic; the weights always stay in float32. `auto` uses
-    bfloat16 on a GPU that supports it. On a CPU with AVX-512 BF16, `auto` uses it only for
-    learning, and `bfloat16` makes decoding faster too."""
+    """Choose the precision of the arithmetic; learned weights always stay in float32. `auto` uses
+    bfloat16 on a GPU that supports it. On a CPU, it runs `causal`, a local `prompted` and the
+    fluency model in 8 bits, and learns in bfloat16 if the CPU has AVX-512 BF16."""
     threads: Count | None = None
     """Models and SQL queries use this many CPU threads. By default they use every core."""
     cache: str | None = None

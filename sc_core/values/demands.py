@@ -35,14 +35,14 @@ class Demands:
 
     def score(self, text: str) -> Score:
         """From 0 to 1, which it is if the text fits. Raises ValueError for a tool's bad schema."""
-        if self.tools and self._needs_calls(text):
+        if self.tools and self.needs_calls(text):
             return self.tools.score(text)
         if self.makes_calls(text):
             return Score(0.0, "answer without calling a tool")
         return score_json(text, self.schema) if self.schema else Score(1.0, "")
 
     def fixes(self, text: str) -> list[str]:
-        if self.tools and self._needs_calls(text):
+        if self.tools and self.needs_calls(text):
             repaired = self.tools.repair(text)
         else:
             repaired = repair_json(text, self.schema) if self.schema else None
@@ -54,7 +54,7 @@ class Demands:
             return False
         return not (self.schema and score_json(text, self.schema).reaches(1))
 
-    def _needs_calls(self, text: str) -> bool:
+    def needs_calls(self, text: str) -> bool:
         assert self.tools
         if self.tools.choice.mode != "auto":
             return self.tools.choice.mode != "none"

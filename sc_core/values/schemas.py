@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import jsonschema_rs
@@ -108,6 +109,14 @@ def _users_schema(given: Any) -> Schema:
     """From JSON text or an object that may wrap it. Raises ValueError as `compile_schema` does."""
     try:
         text = given if isinstance(given, str) else json.dumps(given)
+    except (*UNREADABLE, TypeError) as error:
+        raise ValueError(why_invalid(error)) from error
+    return _schema_in(text)
+
+
+@lru_cache(maxsize=256)  # A row's schema is needed for each check, and rows share theirs.
+def _schema_in(text: str) -> Schema:
+    try:
         bare = write_json(unwrapped(json.loads(text, parse_float=read_json)))
     except (*UNREADABLE, TypeError) as error:
         raise ValueError(why_invalid(error)) from error

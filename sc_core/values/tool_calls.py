@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, get_args
 
 from sc_core.data.cells import column_name
-from sc_core.data.records import REQUEST_TOOL_CHOICE, REQUEST_TOOLS, Row, Score
+from sc_core.data.records import REQUEST_TOOL_CHOICE, REQUEST_TOOLS, Row, Score, prompt_text
 from sc_core.data.requests import Exchange
 from sc_core.exact.calls import Form
 from sc_core.values.base import ReadyValue, cell, needed_cell, nested
@@ -43,6 +43,15 @@ class ToolCalls(ReadyValue):
 
     def fixes(self, row: Row, text: str) -> list[str]:
         return self._demands(row).fixes(text)
+
+    def guesses(self, row: Row, text: str) -> list[str]:
+        from sc_core.values.call_guesses import guess_calls  # Its dictionary is slow to import.
+
+        # An answer in words may be what was asked for, and then no call is looked for in it.
+        if not self._demands(row).needs_calls(text):
+            return []
+        guessed = guess_calls(text, prompt_text(row.prompt), self._tools(row))
+        return [guessed] if guessed else []
 
     def _demands(self, row: Row) -> Demands:
         return Demands(None, self._tools(row), row.draft)

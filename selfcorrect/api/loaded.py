@@ -37,6 +37,7 @@ from sc_core.repair.policy import (
     value_steers,
     with_edits,
 )
+from sc_core.repair.racing import TrackRecord
 from sc_core.repair.trust import Trust
 from sc_core.settings.file import (
     as_overrides,
@@ -158,7 +159,10 @@ class LoadedCorrector:
         temperature = (self.bundle.policy or {}).get("temperature")
         tools = ForgivingTools(self.problem, corrector, lambda: self.generator, temperature)
         steps = all_steps(self.named_steps, self.has_corrector)
-        return Policy(steps, tools, self.uses_value, self.trust, self.from_logs)
+        policy = Policy(steps, tools, self.uses_value, self.trust, self.from_logs)
+        record = TrackRecord(Evidence.from_json(self.bundle.evidence).words)
+        seconds = self.settings.inference.search_seconds
+        return replace(policy, search_seconds=seconds, track_record=record)
 
     def correct(
         self, prompt: Prompt | None = None, draft: str | None = None, **columns: Any
@@ -230,10 +234,14 @@ def finish(trajectories: list[Trajectory], policy: Policy) -> Counter[str]:
     live = [each for each in trajectories if not (each.draft.cost and each.draft.cost.skipped)]
     counts = Counter(drafts=len(live))
     for spent in (costs, *repair(live, policy)):
-        counts.update({name: int(count) for name, count in spent.items() if name != "seconds"})
+        for name, count in spent.items():
+            if name != "seconds":
+                counts[name] += int(count)
     for each in live:
         if each.answer is not each.draft:
             counts[f"by_{each.answer.step}"] += 1
+        if each.early_retry:  # It was sent, and then the corrector succeeded after all.
+            counts.update(generator_calls=1, unneeded_retries=1)
         if each.declined:
             reason = "retry_failed" if failed_retry(each) else each.declined
             counts[f"declined_{reason}"] += 1

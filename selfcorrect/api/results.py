@@ -6,7 +6,7 @@ from typing import Any
 from sc_core.correctors.editing.explaining import Edit, explain
 from sc_core.problems.base import Problem
 from sc_core.repair.candidates import DRAFT, Candidate, Trajectory
-from sc_core.repair.guards import REASONS
+from sc_core.repair.reasons import REASONS
 
 #: How `declined` begins when the generator's server refused, filtered or rejected the prompt.
 NO_DRAFT = "no draft"

@@ -1,14 +1,16 @@
 """Asking the user's model again, so that a server's error costs no row the text that it has."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from sc_core.base.errors import SelfcorrectError, TransientError
 from sc_core.data.records import Completion, Decoding, Prompt, Request
+from sc_core.generators import generator_kind, is_local
 from sc_core.generators.base import Skipped
-from sc_core.generators.server import ServerGenerator
 from sc_core.repair.candidates import Trajectory
+from sc_core.repair.racing import in_background
 from sc_core.repair.tools import Tools
 
 #: A retry that ended in an error is counted as `dropped_server_error`.
@@ -19,12 +21,34 @@ log = logging.getLogger("selfcorrect")
 class ForgivingTools(Tools):
     """Training stops at such an error and resumes later. An application cannot resume."""
 
+    @property
+    def _asks_a_server(self) -> bool:
+        if self.generator is None or generator_kind(self.settings) is None:
+            return False
+        # The OpenAI client takes longer to import than all the rest of an exact repair.
+        from sc_core.generators.server import ServerGenerator
+
+        return not is_local(self.settings) and isinstance(self.generator(), ServerGenerator)
+
     def correct(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
         try:
             return super().correct(requests, decoding)
         except TransientError as error:
             log.warning("The corrector's server failed, so the next step is tried. %s", error)
             return [Completion(each.text, skipped=SERVER_ERROR) for each in requests]
+
+    def start_retries(
+        self, step: str, trajectories: Sequence[Trajectory]
+    ) -> list[Callable[[], Completion]]:
+        # A model on this machine would only take the cores from the corrector.
+        if not self._asks_a_server:
+            return []
+        replies = in_background(partial(self.retry, step, trajectories))
+
+        def reply(place: int) -> Completion:
+            return replies.result()[place]
+
+        return [partial(reply, place) for place in range(len(trajectories))]
 
     def sample(
         self, prompts: Sequence[Prompt], samples: int, seeds: Sequence[int]
@@ -42,7 +66,7 @@ class ForgivingTools(Tools):
             failure = Skipped("", skipped=SERVER_ERROR, reason=str(errors[0]))
             return [[failure] * samples for _ in prompts]
 
-        if isinstance(self.generator(), ServerGenerator):
+        if self._asks_a_server:
             # Each prompt is asked apart, so that the answers which did arrive are kept.
             with ThreadPoolExecutor(self.settings.generator.concurrency) as pool:
                 answers = pool.map(lambda prompt, seed: ask([prompt], [seed]), prompts, seeds)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sc_core.evaluation import Metrics
 from sc_core.evaluation.cases import RETRY
-from sc_core.repair.guards import REASONS
+from sc_core.repair.reasons import REASONS
 from selfcorrect.report.terminal import print_table, printable
 
 #: A title, a header and rows.

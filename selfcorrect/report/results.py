@@ -5,7 +5,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from sc_core.evaluation import Metrics
-from sc_core.repair.guards import REASONS
+from sc_core.repair.reasons import REASONS
 from sc_tasks.evaluate.systems import CORRECTORS
 from selfcorrect.report.delivery import print_delivery
 from selfcorrect.report.terminal import print_table, printable

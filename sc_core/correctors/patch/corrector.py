@@ -31,6 +31,9 @@ WEIGHT_DECAY = 0.05
 BETAS = (0.9, 0.98)
 #: Where one correction is asked for, it is chosen among so many proposals that are new.
 PROPOSALS_PER_CORRECTION = 32
+#: Weighing a span's fillers is the slow part, so a call for few proposals looks at few spans.
+PROPOSALS_PER_SPAN = 2
+FEWEST_SPANS = 4
 
 
 class PatchCorrector(Proposer):
@@ -74,8 +77,18 @@ class PatchCorrector(Proposer):
 
     def propose(self, request: Request, most: int) -> list[Proposal]:
         reading = Reading(self.knowledge, request.prompt, request.text, request.feedback)
+        spans = min(self.options.spans, max(most // PROPOSALS_PER_SPAN, FEWEST_SPANS))
         with torch.inference_mode(), without_onednn():
-            return propose(self.network, reading, most, self.options.spans)
+            return propose(self.network, reading, most, spans)
+
+    def question(self, prompt: str) -> str:
+        return self.knowledge.patterns.question(prompt).string
+
+    def warm(self) -> None:
+        """The first proposal builds the log's indexes, and reads the dictionary."""
+        if not self._is_warm:
+            self.propose(Request("Describe a cat.", "It is a small animal.", 'add "cat"'), 8)
+            self._is_warm = True
 
     def correct(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
         completions = []
@@ -120,6 +133,7 @@ class PatchCorrector(Proposer):
     def _build(self, knowledge: Knowledge) -> None:
         """A new network and optimizer, for this knowledge's vocabulary."""
         self.knowledge = knowledge
+        self._is_warm = False
         torch.manual_seed(self.settings.loop.seed)
         network = PatchNetwork(len(knowledge.lexicon.keys), self.options.width)
         self.network = network.to(self.device).eval()

@@ -29,7 +29,7 @@ SPAN_MASS = 0.99
 #: Many edits give the same text, or fall back once penalized. So for each text that is wanted so
 #: many edits are weighed, and so many more in all.
 EDITS_PER_TEXT = 4
-SPARE_EDITS = 64
+SPARE_EDITS = 16
 #: A log-probability below this is that of padding.
 IMPOSSIBLE = NEVER / 2
 #: Its first token, and the one after its last.

@@ -15,6 +15,7 @@ from sc_core.text.tokens import EDGE, Gram, Text, is_word, split
 #: passage, which can only be copied.
 SHORT_PHRASE = 4
 LONG_PHRASE = 8
+LONG_TEXT = 64
 #: Only the first few faults of the feedback are read. Later rounds get to the others.
 MOST_FAULTS = 4
 #: A word is looked for in the logs' phrases if more than this share of like questions have it.
@@ -52,9 +53,12 @@ class Reading:
         asked = list(dict.fromkeys(filter(is_word, self.question.tokens)))[:QUESTION_WORDS]
         quoted = self.subject.tokens[:LONG_PHRASE] + self.second_subject.tokens[:LONG_PHRASE]
         # Only so many new words get a vector, so those that matter most come first.
-        self._new_vectors = self.vectors.of_new(
-            [*quoted, *asked, *self.text.tokens, *self.prompt.tokens]
-        )
+        wanted = [*quoted, *asked, *self.text.tokens, *self.prompt.tokens]
+        # A long text has many, and they matter only for finding where a lacking word belongs.
+        lacks_the_subject = len(self.subject) <= LONG_PHRASE and not self.mentions(self.subject)
+        if len(self.text) > LONG_TEXT and not (self.subject.words and lacks_the_subject):
+            wanted = []
+        self._new_vectors = self.vectors.of_new(wanted)
         #: [2, VECTOR_WIDTH]
         self.subject_vectors = np.stack([self.phrase_vector(each) for each in self.subjects])
         #: [tokens, VECTOR_WIDTH]

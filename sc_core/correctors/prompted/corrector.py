@@ -17,7 +17,7 @@ from sc_core.correctors.prompted.examples import (
     shared_vocabulary,
     worked_example,
 )
-from sc_core.correctors.prompted.wording import BUILT_IN_EXAMPLES, conversation, corrected_text
+from sc_core.correctors.prompted.wording import built_in_examples, conversation, corrected_text
 from sc_core.data.records import Completion, Decoding, Example, Request
 from sc_core.generators import Generator, Journal, build_another_model
 from sc_core.settings.options import PromptedOptions
@@ -71,10 +71,11 @@ class PromptedCorrector(Corrector):
         asked = [each for each in requests if len(split(each.text)) < longest]
         shown = list(map(self.examples_for, asked))
         prompts = list(map(conversation, asked, shown))
-        replies = self.model.generate(prompts, decoding, 1, [each.seed for each in asked])
+        texts = [each.text.strip() for each in asked]
+        replies = self.model.rewrite(prompts, texts, decoding, [each.seed for each in asked])
         made = {
             request: _read(request, examples, reply)
-            for request, examples, (reply,) in zip(asked, shown, replies, strict=True)
+            for request, examples, reply in zip(asked, shown, replies, strict=True)
         }
         return [
             made.get(each, Completion(each.text, calls=0, skipped="too_long")) for each in requests
@@ -82,7 +83,8 @@ class PromptedCorrector(Corrector):
 
     def examples_for(self, request: Request) -> list[WorkedExample]:
         count = self.options.examples
-        return most_similar(self.examples, request.feedback, count) or BUILT_IN_EXAMPLES[:count]
+        similar = most_similar(self.examples, request.feedback, count)
+        return similar or built_in_examples(request.feedback)[:count]
 
     def save(self, folder: Path) -> None:
         self.export(folder)
@@ -102,10 +104,9 @@ class PromptedCorrector(Corrector):
         return {}
 
     def warm(self) -> None:
-        """Do now what the first correction would otherwise wait for."""
         model = self.model
         if not self.settings.corrector.base_url:  # A local model's weights are read at first use.
-            model.generate(["Say OK."], Decoding(), 1, [0])
+            model.rewrite(["Say OK."], ["OK."], Decoding(), [0])
 
     def limits(self) -> str:
         longest = self.settings.corrector.max_new_tokens

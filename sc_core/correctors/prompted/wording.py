@@ -6,6 +6,9 @@ import regex
 
 from sc_core.correctors.prompted.examples import WorkedExample
 from sc_core.data.records import Request
+from sc_core.text.edits import differences
+from sc_core.text.feedback import faults
+from sc_core.text.tokens import split
 
 INSTRUCTIONS = (
     "You fix drafts. Rewrite the draft so that the fault is gone, and so that it reads naturally "
@@ -30,6 +33,25 @@ BUILT_IN_EXAMPLES = [
         better="A cat climbs the tree, and looks down at the garden.",
     ),
 ]
+#: The same, for a fault that asks for one word in place of another.
+BUILT_IN_SWAPS = [
+    BUILT_IN_EXAMPLES[0],
+    WorkedExample(
+        source_rank=0,
+        noise=0.0,
+        feedback='use "Account" for "account"',
+        worse="Öffnen Sie die Einstellungen Ihres Kontos.",
+        better="Öffnen Sie die Einstellungen Ihres Accounts.",
+    ),
+    WorkedExample(
+        source_rank=0,
+        noise=0.0,
+        feedback='use "Meldung" for "message"',
+        worse="Ein neuer Fehlerhinweis wird angezeigt.",
+        better="Eine neue Fehlermeldung wird angezeigt.",
+    ),
+]
+_PLAN = regex.compile(r'\A\s*(?:"[^\n]*" replaces? [^\n]*\n+)+')
 _FENCED = regex.compile(r"\s*```[\w+-]*\n(.*?)\n?```\s*", regex.DOTALL)
 
 
@@ -38,13 +60,19 @@ def conversation(request: Request, examples: Sequence[WorkedExample]) -> list[di
     messages = [{"role": "system", "content": INSTRUCTIONS}]
     for example in examples:
         messages.append({"role": "user", "content": _question("", example.worse, example.feedback)})
-        messages.append({"role": "assistant", "content": example.better})
+        messages.append({"role": "assistant", "content": _plan(example) + example.better})
     question = _question(request.prompt, request.text, request.feedback)
     return [*messages, {"role": "user", "content": question}]
 
 
+def built_in_examples(feedback: str | None) -> list[WorkedExample]:
+    return BUILT_IN_SWAPS if _wanted_words(feedback) else BUILT_IN_EXAMPLES
+
+
 def corrected_text(reply: str, draft: str) -> str:
-    """The reply without a code fence of its own, and with the draft's outer white space."""
+    """The reply without a plan or a code fence of its own, and with the draft's outer spaces."""
+    if not _PLAN.match(draft):
+        reply = _PLAN.sub("", reply)
     if "```" not in draft and (fenced := _FENCED.fullmatch(reply)):
         reply = fenced[1]
     start = len(draft) - len(draft.lstrip())
@@ -53,4 +81,27 @@ def corrected_text(reply: str, draft: str) -> str:
 
 def _question(prompt: str, draft: str, feedback: str | None) -> str:
     task = f"Task: {prompt}\n" if prompt else ""
-    return f"{task}Draft: {draft.strip()}\nRewrite the draft to fix this: {feedback or NO_FEEDBACK}"
+    shown = f"{task}Draft: {draft.strip()}"
+    if wanted := _wanted_words(feedback):
+        quoted = " and ".join(f'"{word}"' for word in wanted)
+        return f"{shown}\nFault: {feedback}\nRewrite the draft so that it contains {quoted}."
+    return f"{shown}\nRewrite the draft to fix this: {feedback or NO_FEEDBACK}"
+
+
+def _wanted_words(feedback: str | None) -> list[str]:
+    """If all faults are like `use "facture" for "invoice"`, the first word of each."""
+    found = faults(feedback)
+    are_swaps = all(fault.wording == ("use", "for") and len(fault.subjects) == 2 for fault in found)
+    return [fault.subjects[0] for fault in found] if are_swaps else []
+
+
+def _plan(example: WorkedExample) -> str:
+    """A small model tends to repeat the draft, unless it first says which word must go."""
+    worse = split(example.worse)
+    edits = differences(worse, split(example.better))
+    lines = []
+    for word in _wanted_words(example.feedback):
+        holding = [edit for edit in edits if word.lower() in edit.new.lower()]
+        old = worse.slice(holding[0].start, holding[0].end) if holding else ""
+        lines.append(f'"{word}" replaces "{old}"\n' if old else f'"{word}" replaces nothing\n')
+    return "".join(lines)

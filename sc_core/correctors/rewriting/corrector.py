@@ -13,7 +13,7 @@ from sc_core.base.errors import SelfcorrectError
 from sc_core.correctors.base import Corrector, Step
 from sc_core.data.records import Completion, Decoding, Example, Request
 from sc_core.models.decoding.search import Start, decode
-from sc_core.models.decoding.stepper import require_cache
+from sc_core.models.decoding.stepper import Decoder, require_cache
 from sc_core.models.loading.device import choose_placement
 from sc_core.models.loading.hub import find_model
 from sc_core.models.loading.language_model import Ids, LanguageModel
@@ -60,6 +60,9 @@ class RewritingCorrector(Corrector):
 
     def read_output(self, ids: Ids, request: Request) -> str:
         return self.tokens.decode(ids)
+
+    def decoder(self, decoding: Decoding) -> Decoder:
+        return self.model
 
     def encode_input(self, prompt: str, text: str, feedback: str | None) -> tuple[Ids | None, bool]:
         """The input, or None if the text alone is too long; and whether the prompt was cut."""
@@ -121,9 +124,8 @@ class RewritingCorrector(Corrector):
         inputs = {place: ids for place, (ids, _) in enumerate(encoded) if ids is not None}
         starts = [self.start(ids, requests[place], decoding) for place, ids in inputs.items()]
         results = [Completion(ask.text, calls=0, input_cut=True) for ask in requests]
-        for place, out in zip(
-            inputs, decode(self.model, starts, decoding, self.longest), strict=True
-        ):
+        outputs = decode(self.decoder(decoding), starts, decoding, self.longest)
+        for place, out in zip(inputs, outputs, strict=True):
             results[place] = Completion(
                 self._restored(self.read_output(out.ids, requests[place]), requests[place].text),
                 tokens=(len(out.ids) + (not out.cut_off)) * decoding.calls,

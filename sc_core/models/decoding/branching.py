@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 import torch
 
-from sc_core.models.decoding.stepper import Stepper, start_stepper
-from sc_core.models.loading.language_model import Ids, LanguageModel
+from sc_core.models.decoding.stepper import Decoder, Stepper, start_stepper
+from sc_core.models.loading.language_model import Ids
 
 
 def branch(
-    model: LanguageModel, inputs: Sequence[Ids], seen: Sequence[Sequence[Ids]]
+    model: Decoder, inputs: Sequence[Ids], seen: Sequence[Sequence[Ids]]
 ) -> tuple[list[Ids], Stepper | None]:
     """For each input, the likeliest prefix that begins none of its `seen` targets.
 

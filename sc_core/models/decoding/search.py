@@ -15,7 +15,8 @@ import torch
 from sc_core.data.records import Decoding
 from sc_core.models.decoding.branching import branch
 from sc_core.models.decoding.speculative import Speculator, share_of_pass
-from sc_core.models.decoding.stepper import start_stepper
+from sc_core.models.decoding.stepper import Decoder, start_stepper
+from sc_core.models.int8.model import Int8Model
 from sc_core.models.loading.language_model import Ids, LanguageModel, batches_by_length
 from sc_core.models.loading.memory import in_parts
 
@@ -44,12 +45,17 @@ class Decoded:
 
 
 def decode(
-    model: LanguageModel,
+    model: Decoder,
     starts: Sequence[Start],
     decoding: Decoding,
     max_new_tokens: int,
     should_stop: ShouldStop = None,
 ) -> list[Decoded]:
+    if isinstance(model, Int8Model):
+        assert decoding.mode != "beam", "Only a model in torch has a beam search."
+        each = (_speculative(model, [s], decoding, max_new_tokens, should_stop) for s in starts)
+        return [decoded for (decoded,) in each]
+
     def run(rows: list[Start]) -> list[Decoded]:
         with model.inference():
             if decoding.mode == "beam":
@@ -151,7 +157,7 @@ class _Text:
 
 
 def _speculative(
-    model: LanguageModel,
+    model: Decoder,
     starts: list[Start],
     decoding: Decoding,
     limit: int,
@@ -173,12 +179,13 @@ def _speculative(
         for text, opening in zip(texts, stepper.openings, strict=True):
             text.unread = opening
     stepper.largest_only = decoding.mode != "sample"
+    engine = "int8" if isinstance(model, Int8Model) else model.placement.device.type
     live = texts
     while alive := _live_rows(live):
         stepper.keep(alive)
         live = [live[row] for row in alive]
         # In a large batch a pass is cheap for each row, so only near-certain proposals pay.
-        fixed = share_of_pass(model.placement.device.type, len(live)) if stepper.can_rewind else 0
+        fixed = share_of_pass(engine, len(live)) if stepper.can_rewind else 0
         proposals = [t.speculator.propose(t.ids, fixed)[: limit - len(t.ids) - 1] for t in live]
         rows = list(zip(live, proposals, strict=True))
         # A row gets logits after its last unread token and after each proposed one.

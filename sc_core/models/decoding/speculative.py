@@ -12,8 +12,8 @@ from operator import mul
 from sc_core.models.loading.language_model import Ids
 
 #: A pass costs about as much as this many more tokens in it: reading the weights is the fixed part.
-#: The first is measured on flan-t5-small, and the others are estimates.
-PASS_COST = {"cpu": 16, "mps": 64, "cuda": 256}
+#: The first two are measured, on SmolLM2 and on flan-t5-small. The others are estimates.
+PASS_COST = {"int8": 6, "cpu": 16, "mps": 64, "cuda": 256}
 #: The chance that a proposal's first token is accepted, by how many tokens before it match the
 #: draft. Each weighs as two proposals, and gives way to how the row's own turn out.
 FIRST_CHANCE = (0.15, 0.5, 0.7, 0.85)
@@ -114,6 +114,6 @@ def _worth_checking(tokens: Ids, chances: Iterable[float], fixed_cost: float) ->
     return tokens
 
 
-def share_of_pass(device: str, rows: int) -> float:
+def share_of_pass(engine: str, rows: int) -> float:
     """What a pass costs each row, beside 1 for each token that it is fed."""
-    return PASS_COST.get(device, 64) / rows
+    return PASS_COST.get(engine, 64) / rows

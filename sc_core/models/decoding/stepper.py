@@ -13,11 +13,14 @@ from transformers.cache_utils import DynamicLayer
 from transformers.modeling_outputs import BaseModelOutput
 
 from sc_core.base.errors import SelfcorrectError, describe
+from sc_core.models.int8.model import Int8Model
 from sc_core.models.kernels.llama import PackedLlama, attend_causally
 from sc_core.models.kernels.packing import Nodes
 from sc_core.models.kernels.t5 import MASKED, PackedT5
 from sc_core.models.loading.language_model import Ids, LanguageModel
 from sc_core.models.loading.memory import is_out_of_memory
+
+Decoder = LanguageModel | Int8Model
 
 
 class Stepper(ABC):
@@ -44,12 +47,14 @@ class Stepper(ABC):
         """Go on with these rows, which may repeat. A row that keeps its place is the cheapest."""
 
 
-def start_stepper(model: LanguageModel, inputs: Sequence[Ids]) -> Stepper:
+def start_stepper(model: Decoder, inputs: Sequence[Ids]) -> Stepper:
     """Equal inputs share one encoding, or one pass over their prefix."""
     distinct = {row: place for place, row in enumerate(dict.fromkeys(map(tuple, inputs)))}
     rows = [list(row) for row in distinct]
     stepper: Stepper
-    if isinstance(model.packed, PackedT5):
+    if isinstance(model, Int8Model):
+        stepper = _Int8(model, rows)
+    elif isinstance(model.packed, PackedT5):
         stepper = _T5(model.packed, rows)
     else:
         stepper = _Llama(model.packed, rows) if model.packed else _AnyModel(model, rows)
@@ -80,6 +85,28 @@ def require_cache(model: LanguageModel, name: str) -> None:
             f"that decoding can use ({describe(error)}). Choose a Transformer. A generator of "
             "this kind can be reached through a server, with base_url."
         ) from error
+
+
+class _Int8(Stepper):
+    """The model caches one text, so it is best given one row. It finds what is new by itself."""
+
+    can_rewind = True
+
+    def __init__(self, model: Int8Model, inputs: list[Ids]) -> None:
+        self.model = model
+        self.texts = [row[:-1] for row in inputs]
+
+    def feed(self, chunks: Sequence[Ids], wanted: Sequence[int]) -> Tensor:
+        self.texts = [text + chunk for text, chunk in zip(self.texts, chunks, strict=True)]
+        each = map(self.model.logits, self.texts, wanted)
+        return torch.cat([torch.from_numpy(logits) for logits in each])
+
+    def rewind(self, counts: Sequence[int]) -> None:
+        both = zip(self.texts, counts, strict=True)
+        self.texts = [text[: len(text) - count] for text, count in both]
+
+    def keep(self, rows: list[int]) -> None:
+        self.texts = [self.texts[row] for row in rows]
 
 
 class _Packed(Stepper):
@@ -176,7 +203,7 @@ class _Llama(_Packed):
 
     def feed(self, chunks: Sequence[Ids], wanted: Sequence[int]) -> Tensor:
         states, nodes = self._read(chunks, shared=False)
-        return self.network.logits(states[nodes.last(wanted)], self.largest_only)
+        return self.network.logits(states[nodes.last(wanted)])
 
     def _read(self, chunks: Sequence[Ids], shared: bool) -> tuple[Tensor, Nodes]:
         device, groups = self.cache.device, self.network.groups

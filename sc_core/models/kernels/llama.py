@@ -13,9 +13,7 @@ import transformers
 from torch import Tensor
 from torch.nn import functional
 
-from sc_core.models.kernels.matrices import Matrices
 from sc_core.models.kernels.packing import Nodes, Rows
-from sc_core.models.kernels.screening import Screen
 from sc_core.models.kernels.torch_private import version
 
 #: Those whose layers mix tokens only in attention, and whose logits are just the output layer's.
@@ -60,16 +58,13 @@ class Prefix:
 class PackedLlama:
     def __init__(self, network: Any, bfloat16: bool = False) -> None:
         network.set_attn_implementation(ATTENTION)
-        self.network, self._linear = network, Matrices(bfloat16)
-        self._screen = Screen(self._linear.dtype)
-        self._linear.serve(network)
+        self.network = network
         config = network.config
         #: How many heads share their keys and values.
         self.groups: int = config.num_attention_heads // config.num_key_value_heads
         head_size = network.base_model.layers[0].self_attn.head_dim
         shape = config.num_hidden_layers, 2, config.num_key_value_heads, 0, head_size
-        # On a CPU only the products are rounded.
-        dtype = torch.bfloat16 if bfloat16 and network.device.type != "cpu" else torch.float32
+        dtype = torch.bfloat16 if bfloat16 else torch.float32
         self._last = Prefix([], torch.zeros(shape, dtype=dtype, device=network.device), [])
 
     def read(self, nodes: Nodes, attend: Attend) -> Tensor:
@@ -84,10 +79,8 @@ class PackedLlama:
         ).last_hidden_state[0]
         return states
 
-    def logits(self, states: Tensor, largest_only: bool = False) -> Tensor:
-        head = self.network.get_output_embeddings()
-        screened = self._screen(states, head) if largest_only else None
-        logits: Tensor = head(states) if screened is None else screened
+    def logits(self, states: Tensor) -> Tensor:
+        logits: Tensor = self.network.get_output_embeddings()(states)
         return logits
 
     def teacher_forced(self, inputs: Rows, targets: Rows) -> Tensor:
@@ -95,10 +88,6 @@ class PackedLlama:
         rows = [[*given, *target[:-1]] for given, target in zip(inputs, targets, strict=True)]
         nodes = Nodes(rows, self.network.device, shared=True)
         return self.logits(self.read(nodes, attend_causally)[nodes.last(map(len, targets))])
-
-    def only_read(self) -> None:
-        """Hold the weights once. It can then neither learn nor be saved."""
-        self._linear.replace(self.network.base_model)
 
     def remember(self, ids: list[int], cache: Tensor) -> None:
         self._last = Prefix(ids, cache.clone(), self._versions())

@@ -51,14 +51,6 @@ class Matrices:
             if type(layer) is nn.Linear:
                 vars(layer)["forward"] = partial(forward, layer)
 
-    def replace(self, network: nn.Module) -> None:
-        """Keep only the laid-out copy of each served layer. The network can then only be read."""
-        with torch.no_grad():
-            for layer in network.modules():
-                is_served = self._available and type(layer) is nn.Linear and layer.weight.is_cpu
-                if is_served and self._laid_out((layer,)) is not None:
-                    layer.weight.data = torch.empty(0)
-
     def _product(
         self, states: Tensor, layers: tuple[Any, ...], bias: Tensor | None
     ) -> Tensor | None:

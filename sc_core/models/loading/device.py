@@ -18,6 +18,8 @@ class Placement:
     bfloat16: bool = False
     #: Only where gradients are taken, so that decoding stays exact.
     learns_in_bfloat16: bool = False
+    #: Whether a causal corrector or reader may run in 8 bits. A generator's drafts stay exact.
+    int8: bool = False
 
     @contextmanager
     def autocast(self) -> Iterator[None]:
@@ -82,7 +84,8 @@ def choose_placement(
     chosen = torch.device(device)
     if precision == "auto":
         native = _has_native_bfloat16(chosen)
-        return Placement(chosen, native and chosen.type != "cpu", native)
+        is_cpu = chosen.type == "cpu"
+        return Placement(chosen, native and not is_cpu, native, int8=is_cpu)
     return Placement(chosen, precision == "bfloat16")
 
 

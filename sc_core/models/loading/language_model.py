@@ -78,15 +78,18 @@ class LanguageModel:
         fits = self.network.config.model_type == "t5" and len(self.tokens.decoder_start) == 1
         return PackedT5(self.network, self.placement.bfloat16) if fits else None
 
+    @property
+    def _rounds_itself(self) -> bool:
+        """On a CPU, T5's packed pass rounds for itself, with weights that it converts only once."""
+        return isinstance(self.packed, PackedT5) and self.placement.device.type == "cpu"
+
     def autocast(self) -> AbstractContextManager[None]:
-        """On a CPU the packed pass rounds for itself, with weights that it converts only once."""
-        rounds_itself = (
-            self.packed and self.placement.device.type == "cpu" and not torch.is_grad_enabled()
-        )
-        return nullcontext() if rounds_itself else self.placement.autocast()
+        if self._rounds_itself and not torch.is_grad_enabled():
+            return nullcontext()
+        return self.placement.autocast()
 
     def inference(self) -> AbstractContextManager[Any]:
-        if self.packed and self.placement.device.type == "cpu":
+        if self._rounds_itself:
             return torch.inference_mode()
         return self.placement.inference(self.network)
 

@@ -47,6 +47,12 @@ class Tokens:
         added = self.tokenizer.added_tokens_decoder.items()
         self.special: dict[int, str] = {n: token.content for n, token in added if token.special}
 
+    @property
+    def text_start(self) -> list[int]:
+        """What a causal model reads before a text that stands alone."""
+        start = self.tokenizer.bos_token_id
+        return self.ends[:1] if start is None else [start]
+
     def encode(self, text: str) -> list[int]:
         """Text stays text: `</s>` in it is not the end token."""
         encoded = self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)

@@ -10,6 +10,7 @@ import transformers
 
 from sc_core.base.errors import SelfcorrectError, describe
 from sc_core.base.grouping import grouped
+from sc_core.models.kernels.matrices import Matrices
 from sc_core.text.tokens import name_parts
 
 MOST_PIECES = 12
@@ -34,6 +35,7 @@ class WordEncoder:
             ) from error
         self.model = (model.get_encoder() if model.config.is_encoder_decoder else model).eval()
         self.model.to(device)
+        Matrices().serve(self.model)
         self._known: dict[tuple[str, int], np.ndarray] = {}
 
     def encode(self, words: Sequence[str], rows: int = 32) -> np.ndarray:

@@ -4,7 +4,6 @@ import re
 
 from sc_core.data.records import prompt_text
 from sc_core.repair.candidates import Candidate, Trajectory
-from sc_core.repair.facts import foreign_facts, foreign_identifiers
 from sc_core.repair.policy import CORRECT, Policy
 
 _JSON_START = re.compile(r"\s*(?:```\w*\s*)?[{\[]")
@@ -16,6 +15,9 @@ def may_correct(policy: Policy, trajectory: Trajectory) -> bool:
     text = trajectory.current
     if (CORRECT, text.text) in trajectory.done:
         return False
+    if not (policy.settings.inference.suggest or policy.trust.allows(CORRECT, text.score.feedback)):
+        trajectory.objections["unproven"] += 1
+        return False
     if not policy.is_strict or policy.tools.problem.continues_prompt:
         return True
     if text.cut_off or _is_unfinished_json(text.text):
@@ -25,6 +27,9 @@ def may_correct(policy: Policy, trajectory: Trajectory) -> bool:
 
 
 def borrows_a_fact(policy: Policy, trajectory: Trajectory, candidate: Candidate) -> bool:
+    # Its dictionary is slow to import, and exact repairs need none.
+    from sc_core.repair.facts import foreign_facts, foreign_identifiers
+
     row, earlier = trajectory.row, candidate.ancestors()
     own = [prompt_text(row.conversation or row.prompt)]
     # Each of these has been through this check, or comes from the row's own model.

@@ -1,12 +1,14 @@
 """Asking the user's own model again, for its whole answer, or only for the edits that fix it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
+from sc_core.base.grouping import grouped
 from sc_core.data.records import Completion
-from sc_core.repair.candidates import Candidate, Costs, Trajectory, tally
+from sc_core.repair.candidates import Candidate, Costs, EarlyRetry, Trajectory, tally
 from sc_core.repair.gaming import silences_checker
+from sc_core.repair.policy import CORRECT, RETRIES, WHOLE_RETRIES, Policy
 from sc_core.repair.replacements import leaves_a_hole
-from sc_core.repair.replies import reply_objection, without_lead_in
 from sc_core.repair.steps.base import Step, Wave
 
 #: In characters, about 200 tokens. Edits take some 50, and the prompt is paid for either way.
@@ -17,14 +19,27 @@ class Retry(Step):
     def propose(self, costs: Costs) -> Iterator[Wave]:
         if not self.live:
             return
-        replies = self.tools.retry(self.name, self.live)
+        replies = self._replies()
         tally((reply for reply in replies if reply.calls or reply.text), "generator", costs)
         yield [
             (each, self._candidate(each, reply))
             for each, reply in zip(self.live, replies, strict=True)
         ]
 
+    def _replies(self) -> list[Completion]:
+        replies = {}
+        for each in self.live:
+            early = each.early_retry
+            if early and early.step == self.name and early.current is each.current:
+                each.early_retry = None
+                replies[each] = early.result()
+        if unasked := [each for each in self.live if each not in replies]:
+            replies.update(zip(unasked, self.tools.retry(self.name, unasked), strict=True))
+        return [replies[each] for each in self.live]
+
     def _candidate(self, trajectory: Trajectory, reply: Completion) -> Candidate:
+        from sc_core.repair.replies import without_lead_in  # Its patterns are slow to compile.
+
         written = Candidate.written(reply, self.name, trajectory.current)
         text = without_lead_in(trajectory.draft.text, reply.text)
         if self.name != "reask" or text == reply.text:
@@ -43,6 +58,8 @@ class Retry(Step):
                 each.add(reply, is_answer=False)
 
     def _objection(self, trajectory: Trajectory, reply: Candidate) -> str | None:
+        from sc_core.repair.replies import reply_objection
+
         if reply.cost and reply.cost.skipped in ("refused", "filtered"):
             return "refuses"
         if reply.score.value is None:
@@ -78,6 +95,32 @@ class AskingForEdits(Retry):
         if leaves_a_hole(before.text, before.score.feedback, reply.text):
             return "drops"
         return super()._objection(trajectory, reply)
+
+
+def start_early(correcting: Step, later_steps: Sequence[str]) -> None:
+    """Send the retries that are likely to follow the corrector's step."""
+    racers = []
+    for each in filter(partial(_is_likely_declined, correcting.policy), correcting.live):
+        fitting = RETRIES if can_be_edited(each) else WHOLE_RETRIES
+        if step := next((name for name in later_steps if name in fitting), None):
+            racers.append((step, each))
+    for step, trajectories in grouped(racers).items():
+        # Copies, since the corrector changes them meanwhile.
+        started = correcting.tools.start_retries(step, [each.copy() for each in trajectories])
+        for each, result in zip(trajectories, started, strict=False):
+            each.early_retry = EarlyRetry(step, each.current, result)
+
+
+def _is_likely_declined(policy: Policy, trajectory: Trajectory) -> bool:
+    if policy.track_record is None or trajectory.early_retry:
+        return False
+    if not policy.falls_short(trajectory.answer.score):
+        return False
+    feedback = trajectory.current.score.feedback
+    if not policy.trust.allows(CORRECT, feedback):
+        return True
+    # Under a budget for calls, none is spent that might not be needed.
+    return policy.settings.cost.max_calls is None and policy.track_record.usually_declines(feedback)
 
 
 def can_be_edited(trajectory: Trajectory) -> bool:

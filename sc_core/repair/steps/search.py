@@ -11,11 +11,14 @@ their weighted surprise under the fluency model. Of the texts that pass, the bes
 """
 
 import math
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, takewhile
 
+from sc_core.correctors.base import Proposer
 from sc_core.data.records import Request, prompt_text
 from sc_core.repair.candidates import Candidate, Costs, Trajectory
 from sc_core.repair.fluency import Change, Reader, has_fluency_model
@@ -35,7 +38,14 @@ MOST_PROGRESSING = 8
 #: A long draft's edits share few words, which makes them slow to read. So past this many
 #: characters fewer that pass are kept, in proportion, down to the second number.
 SHORT_DRAFT = 150
-FEWEST_PASSING = 16
+FEWEST_PASSING = 6
+#: A long text is slow to edit and check, so a round tries only so many edits. If none is progress
+#: on the draft itself, it goes on to the second number.
+CHECKS_IF_LONG = 16
+FURTHER_CHECKS_IF_LONG = 32
+#: Edits of a draft of up to so many characters are ranked as answers to the prompt. In a longer
+#: one, the edit's own sentence says more, and the prompt would only cost time.
+LONGEST_ANSWER = 300
 #: The fluency model reads so many texts first, and so many times more at each further reading.
 FIRST_READ = 2
 READ_GROWTH = 4
@@ -132,37 +142,59 @@ class Search:
         self.target = tools.target
         self.prompt = prompt_text(trajectory.row.prompt)
         self.has_reader = has_fluency_model(tools.settings)
-        # Each draft has its own, so that no repair depends on the others of its batch.
-        self.reader = Reader(tools.settings)
         draft = trajectory.current
+        # Each draft has its own, so that no repair depends on the others of its batch.
+        self.reader = Reader(tools.settings, draft.text)
+        #: The prompt makes its own words likely anywhere, so it helps to rank but not to decline.
+        self.ranker = self.reader
+        self.is_long = len(draft.text) > LONGEST_ANSWER
+        if self.has_reader and not self.is_long:
+            assert isinstance(tools.corrector, Proposer)
+            self.ranker = Reader(tools.settings, draft.text, tools.corrector.question(self.prompt))
         in_proportion = MOST_PASSING * SHORT_DRAFT // max(len(draft.text), SHORT_DRAFT)
         self.most_passing = max(in_proportion, FEWEST_PASSING)
         self.root = Node(draft.text, draft.step, draft.parent, draft.score)
         self.seen = {draft.text}
         #: The texts that are worth editing again, most promising first.
         self.frontier = [self.root]
+        #: The texts that this round edits, and whether it has more edits of them to try.
+        self.parents: list[Node] = []
+        self.may_widen = False
         #: This round's texts: those still to check, best first, and those checked and kept.
         self.unchecked: list[Node] = []
         self.kept: list[Node] = []
         #: The best repair so far.
         self.best: Node | None = None
+        #: The time that has been spent on it.
+        self.seconds = 0.0
 
     def expand(self) -> int:
         """Ask for edits of the most promising texts. Returns the number of calls."""
-        parents = self._next_to_edit()
-        self.frontier = self.frontier[len(parents) :]
+        self.parents = self._next_to_edit()
+        self.frontier = self.frontier[len(self.parents) :]
+        self.kept = []
+        self.may_widen = self.is_long and self.parents == [self.root]
+        self._propose(
+            min(self.limits.checks, CHECKS_IF_LONG) if self.is_long else self.limits.checks
+        )
+        return len(self.parents)
+
+    def _propose(self, most: int) -> None:
         children: dict[str, Node] = {}
-        for rank, parent in enumerate(parents, 1):
+        for rank, parent in enumerate(self.parents, 1):
             # Several parents share the round's checks: a half, a quarter, an eighth.
-            checks = self.limits.checks if len(parents) == 1 else self.limits.checks // 2**rank
+            checks = most if len(self.parents) == 1 else most // 2**rank
             for child in self._children(parent, max(checks, 1)):
                 children.setdefault(child.text, child)
         self.unchecked = sorted(children.values(), key=lambda node: -node.search_score)
-        self.kept = []
-        return len(parents)
 
     def next_wave(self) -> list[Node]:
         """What to check next: nothing, once the rest could not beat what has passed."""
+        if self.may_widen and not self.unchecked:
+            self.may_widen = False
+            further = min(self.limits.checks - CHECKS_IF_LONG, FURTHER_CHECKS_IF_LONG)
+            if further > 0 and not any(node.is_progress for node in self.kept):
+                self._propose(further)
         passed = [node for node in self.kept if self._passes(node)]
         leader = passed[0] if passed else self.best
         if leader and leader.score.reaches(self.target):
@@ -247,7 +279,7 @@ class Search:
         return shortlist
 
     def _read(self, nodes: list[Node]) -> None:
-        surprises = self.reader.surprises([node.change for node in nodes])
+        surprises = self.ranker.surprises([node.change for node in nodes])
         for node, surprise in zip(nodes, surprises, strict=True):
             node.surprise = surprise
             node.is_unread = False
@@ -262,7 +294,7 @@ class Search:
                 to_read *= READ_GROWTH
                 continue
             node = repairs.pop(0)
-            if self._reads_badly(node):
+            if self._reads_badly(node) or self._reads_badly_alone(node):
                 self.trajectory.objections["garbles"] += 1
             elif self._is_unsure(node):
                 self.trajectory.objections["unsure"] += 1
@@ -299,6 +331,13 @@ class Search:
     def _reads_badly(self, node: Node) -> bool:
         return self.limits.guards and node.surprise > self.limits.max_surprise
 
+    def _reads_badly_alone(self, node: Node) -> bool:
+        """Whether any of its edits does, without the prompt."""
+        if self.ranker is self.reader:
+            return False
+        changes = [each.change for each in (node, *node.sources()) if each.source]
+        return max(self.reader.surprises(changes)) > self.limits.max_surprise
+
     def _is_unsure(self, node: Node) -> bool:
         least = self.limits.min_confidence
         if least is None:
@@ -309,10 +348,12 @@ class Search:
         if node.score.reaches(self.target) or self._reads_badly(node):
             return False
         if self.best and self.best.score.reaches(self.target):
-            return node.search_score > self.best.search_score + COST_OF_AN_EDIT
+            could_be_better = node.search_score > self.best.search_score + COST_OF_AN_EDIT
+            return could_be_better and not self.is_long
         if self._beats_draft(node):
-            # At under half the pace that the rounds allow, it will not arrive.
-            return self._gap_closed(node) >= (node.edits - 1) / (2 * self.limits.rounds)
+            # Far under the pace that the rounds allow, it will not arrive.
+            least_pace = (1.0 if self.is_long else 0.5) / self.limits.rounds
+            return self._gap_closed(node) >= least_pace * (node.edits - 1)
         return node.edits < MOST_EDITS_WITHOUT_GAIN and node.log_probability > LEAST_LOG_PROBABILITY
 
     def _beats_draft(self, node: Node) -> bool:
@@ -349,6 +390,12 @@ class Searching(Step):
     def __init__(self, name: str, policy: Policy, trajectories: list[Trajectory]) -> None:
         super().__init__(name, policy, trajectories)
         self.searches = [Search(each, self.tools) for each in self.live]
+        # Loading is no part of any draft's time.
+        for search in self.searches:
+            assert self.tools.corrector
+            self.tools.corrector.warm()
+            if search.has_reader:
+                search.reader.model.load()
 
     @property
     def rounds(self) -> int:
@@ -359,21 +406,49 @@ class Searching(Step):
 
     def propose(self, costs: Costs) -> Iterator[Wave]:
         self.searches = [search for search in self.searches if search.frontier]
-        costs["corrector_calls"] = sum(search.expand() for search in self.searches)
+        for search in filter(self._is_late, self.searches):
+            search.trajectory.objections["late"] += 1
+            costs["out_of_time"] += 1
+        self.searches = [search for search in self.searches if not self._is_late(search)]
+        costs["corrector_calls"] = 0
+        for search in self.searches:
+            with _timed([search]):
+                costs["corrector_calls"] += search.expand()
         while wave := self._next_wave():
-            yield [(search.trajectory, node) for search, node in wave]
-            for search, node in wave:
-                if node.objection is None:
-                    costs["checks"] += 1
-                    costs["unscored_edits"] += 1 if node.score.value is None else 0
-                search.take(node)
+            with _timed([search for search, _ in wave]):
+                yield [(search.trajectory, node) for search, node in wave]
+                for search, node in wave:
+                    if node.objection is None:
+                        costs["checks"] += 1
+                        costs["unscored_edits"] += 1 if node.score.value is None else 0
+                    search.take(node)
+        for search in self.searches:
+            if search.unchecked:  # Only a lack of time leaves any.
+                search.trajectory.objections["late"] += 1
+                costs["unchecked_edits"] += len(search.unchecked)
 
     def choose(self, checked: dict[Trajectory, list[Candidate]]) -> None:
         for search in self.searches:
-            search.settle()
+            with _timed([search]):
+                search.settle()
 
     def _next_wave(self) -> list[tuple[Search, Node]]:
         wave = []
         for search in self.searches:
-            wave += [(search, node) for node in search.next_wave()]
+            if not self._is_late(search):
+                with _timed([search]):
+                    wave += [(search, node) for node in search.next_wave()]
         return wave
+
+    def _is_late(self, search: Search) -> bool:
+        return search.seconds > self.policy.search_seconds
+
+
+@contextmanager
+def _timed(searches: list[Search]) -> Iterator[None]:
+    """They share the time evenly. A search may be listed several times."""
+    began = time.perf_counter()
+    yield
+    share = (time.perf_counter() - began) / len(searches)
+    for search in searches:
+        search.seconds += share

@@ -13,6 +13,8 @@ _ONLINE = regex.compile(
     """,
     regex.VERBOSE | regex.IGNORECASE,
 )
+#: Every such address has one of these, which are far quicker to look for.
+_ONLINE_SIGN = regex.compile(r"@|://|\.\w|www\.", regex.IGNORECASE)
 _POSTAL = regex.compile(
     r"""
     \b \d{1,5}[a-z]? ,?\  (?:\p{Lu}[\p{L}'.-]*+\ ){1,3}
@@ -29,7 +31,7 @@ _DIGIT = regex.compile(r"\d")
 
 def known_in(text: str) -> set[str]:
     """Its addresses and their hosts, as `foreign_online` and `foreign_postal` look them up."""
-    online = {_online_key(address) for address in _ONLINE.findall(text)}
+    online = {_online_key(address) for address in _online_in(text)}
     hosts = {address.partition("/")[0].rpartition("@")[2] for address in online}
     # Title case, so that an address which was typed in lower case is known too.
     postal = {_postal_key(found) for each in (text, text.title()) for found in _postal_in(each)}
@@ -37,7 +39,7 @@ def known_in(text: str) -> set[str]:
 
 
 def foreign_online(line: str, known: set[str]) -> list[str]:
-    return [address for address in _ONLINE.findall(line) if _online_key(address) not in known]
+    return [address for address in _online_in(line) if _online_key(address) not in known]
 
 
 def foreign_postal(line: str, known: set[str]) -> list[str]:
@@ -45,11 +47,15 @@ def foreign_postal(line: str, known: set[str]) -> list[str]:
 
 
 def without_online(line: str) -> str:
-    return _ONLINE.sub("~", line)
+    return _ONLINE.sub("~", line) if _ONLINE_SIGN.search(line) else line
 
 
 def without_postal(line: str) -> str:
     return _POSTAL.sub("~", line) if _DIGIT.search(line) else line
+
+
+def _online_in(text: str) -> list[str]:
+    return _ONLINE.findall(text) if _ONLINE_SIGN.search(text) else []
 
 
 def _postal_in(text: str) -> list[str]:

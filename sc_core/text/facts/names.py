@@ -45,8 +45,14 @@ _ENDING = regex.compile(r"(?<=\w{3})(?:e?s|e[nr]|ern|(?<=e[lr]?)n|[аеиоуы�
 #: In a script with no capitals: how many letters a word may gain or lose at its ends, and the
 #: longest word that is taken for a particle.
 AFFIX, PARTICLE = 2, 2
+#: In letters: the shortest word in a compound, the shortest part that it keeps of another, and
+#: the shortest whole. Few names are so long.
+SHORTEST_PART, KEPT_PART, SHORTEST_COMPOUND = 3, 5, 12
+LONGEST_COMPOUND = 48
 #: Where the dictionary has this share of a row's words, a word that it lacks is likely a name.
 ENGLISH_SHARE = 0.75
+#: A text is in another language if it has so many words, and the dictionary under this share.
+FEWEST_WORDS, FOREIGN_SHARE = 3, 0.5
 
 
 def is_english(texts: Sequence[str]) -> bool:
@@ -54,6 +60,17 @@ def is_english(texts: Sequence[str]) -> bool:
     words = [word for text in texts[:500] for word in _WORD.findall(text[:5000])]
     parts = [part for word in words for part in word.split("_") if part.lower() == part != ""]
     return sum(map(_is_english_word, parts)) >= ENGLISH_SHARE * len(parts)
+
+
+def is_in_another_language(text: str) -> bool:
+    """Only if that is plain to see. A word with a capital may be a name, so it does not count."""
+    beginning = text[:1000]
+    written = regex.findall(r"\p{L}[\p{L}\p{M}]+", beginning)
+    words = [word for word in written if word == word.lower()]
+    # A script with no spaces has a word for about every character or two.
+    unspaced = sum(map(len, _UNSPACED_RUN.findall(beginning))) // 2
+    count = len(words) + unspaced
+    return count >= FEWEST_WORDS and sum(map(_is_english_word, words)) < FOREIGN_SHARE * count
 
 
 class KnownWords:
@@ -118,7 +135,21 @@ class KnownWords:
             return any(_differ_by_affix(key, other) for other in self._uncased)
         if not self._stems.isdisjoint({key, _ENDING.sub("", key)}):
             return True
+        if SHORTEST_COMPOUND <= len(key) <= LONGEST_COMPOUND and self._is_compound(key):
+            return True
         return is_never_a_name(key) and _lemma(key) in self._lemmas
+
+    def _is_compound(self, key: str) -> bool:
+        """Whether a known word has taken the place of one end of another, as German allows."""
+        for cut in range(SHORTEST_PART, len(key) - SHORTEST_PART + 1):
+            head, tail = key[:cut], key[cut:]
+            kept_head = len(head) >= KEPT_PART and any(w[:-1].startswith(head) for w in self._words)
+            if kept_head and not self._stems.isdisjoint({tail, _ENDING.sub("", tail)}):
+                return True
+            kept_tail = len(tail) >= KEPT_PART and any(w[1:].endswith(tail) for w in self._words)
+            if kept_tail and not self._stems.isdisjoint({head, head.removesuffix("s")}):
+                return True
+        return False
 
     def _mixed_names(self, words: list[regex.Match[str]]) -> Iterator[str]:
         """One person's first name with another's last."""

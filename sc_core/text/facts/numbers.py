@@ -1,5 +1,6 @@
 """Numbers, in digits or in words, and ids: whatever else has a digit in it."""
 
+import re
 from collections.abc import Iterator
 
 import regex
@@ -19,6 +20,9 @@ _SMALL = (
     | {word: value for value, word in enumerate(_ORDINALS.split(), 3)}
 )
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+_NUMBER_WORDS = {*_SMALL, *_SCALES}
+_LETTERS = re.compile("[a-z]+")
+_DIGIT = re.compile(r"\d")
 _NUMBER_WORD = rf"(?:{'|'.join([*_SMALL, *_SCALES])})\b"
 _SPELLED = regex.compile(
     rf"""
@@ -61,7 +65,7 @@ PHONE_DIGITS, CODE_DIGITS = 7, 3
 
 def known_in(text: str) -> set[str]:
     """Every way to read its numbers and ids, and their parts, as `foreign` looks them up."""
-    known = {_spelled_key(phrase) for phrase in _SPELLED.findall(text)}
+    known = {_spelled_key(phrase) for phrase in _spelled_in(text)}
     for written in set(_WRITTEN.findall(text)):
         parts = [*regex.split(r"[-/:, ]", written), *regex.findall(r"\d+", written)]
         if amount := _AMOUNT.fullmatch(written):
@@ -79,13 +83,19 @@ def foreign(line: str, known: set[str], whole_text: str) -> list[str]:
         for written in written_in(line)
         if _key(written) not in known and not is_alias(written, whole_text)
     ]
-    return found + [each for each in _SPELLED.findall(line) if _spelled_key(each) not in known]
+    return found + [each for each in _spelled_in(line) if _spelled_key(each) not in known]
 
 
 def written_in(text: str) -> Iterator[str]:
-    for written in _WRITTEN.findall(text):
+    for written in _WRITTEN.findall(text) if _DIGIT.search(text) else ():
         is_list = not (_AMOUNT.fullmatch(written) or _DECIMAL_COMMA.fullmatch(written))
         yield from written.split(",") if is_list else [written]
+
+
+def _spelled_in(text: str) -> list[str]:
+    """Most lines have no such word, which a set tells far sooner than the pattern does."""
+    has_one = not _NUMBER_WORDS.isdisjoint(_LETTERS.findall(text.lower()))
+    return _SPELLED.findall(text) if has_one else []
 
 
 def is_identifier(written: str) -> bool:

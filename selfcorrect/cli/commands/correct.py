@@ -96,7 +96,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _log_repairs(counts: Counter[str]) -> None:
-    from sc_core.repair.guards import REASONS
+    from sc_core.repair.reasons import REASONS
     from selfcorrect.api.results import NO_RETRY
 
     reasons = REASONS | {"retry_failed": NO_RETRY}

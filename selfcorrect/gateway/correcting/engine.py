@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from sc_core.base.digests import derive_seed
-from sc_core.correctors.prompted.corrector import PromptedCorrector
 from sc_core.data.records import Completion, Decoding, Row
 from sc_core.generators import Generator, generator_kind
 from sc_core.generators.server import ServerGenerator
@@ -60,8 +59,7 @@ class Engine:
             self.values.warm()
         if self.has_corrector:
             warm_up(self.settings)
-            if isinstance(self.loaded.corrector, PromptedCorrector):
-                self.loaded.corrector.warm()
+            self.loaded.corrector.warm()
 
     def draft_job(self, row: Row) -> tuple[tuple[Row, int], tuple[str, Decoding]]:
         """The item and its kind, for `drafts`."""

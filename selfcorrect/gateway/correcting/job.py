@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from sc_core.base.errors import SelfcorrectError, exit_as_error
@@ -14,6 +15,7 @@ from sc_core.data.records import Completion, Decoding, Request, Row
 from sc_core.problems.base import Problem
 from sc_core.repair.candidates import Candidate, Trajectory
 from sc_core.repair.policy import CORRECT, Policy
+from sc_core.repair.racing import in_background
 from sc_core.repair.tools import Tools, read_retry, retry_request
 from selfcorrect.api.loaded import begin, finish
 from selfcorrect.api.results import Correction
@@ -98,7 +100,7 @@ class Job:
         self.check_time()
 
     def results(self, futures: list[Future[T]]) -> list[T]:
-        self._pending = futures
+        self._pending += futures
         if self._abandoned:
             self.abandon()
         return [future.result() for future in futures]
@@ -158,13 +160,30 @@ class _SharedTools(Tools):
 
     def retry(self, step: str, trajectories: Sequence[Trajectory]) -> list[Completion]:
         (trajectory,) = trajectories
-        job = self.job
-        with job.waiting_for("generator"):
-            reply = (job.ask_again or self._ask_the_generator)(step, trajectory)
+        return [self._received(step, trajectory, partial(self._ask, step, trajectory))]
+
+    def start_retries(
+        self, step: str, trajectories: Sequence[Trajectory]
+    ) -> list[Callable[[], Completion]]:
+        # A model on this machine would only take the cores from the corrector.
+        if not self.job.engine.is_remote:
+            return []
+        (trajectory,) = trajectories
+        reply = in_background(partial(self._ask, step, trajectory))
+        return [partial(self._received, step, trajectory, reply.result)]
+
+    def _ask(self, step: str, trajectory: Trajectory) -> Completion:
+        return (self.job.ask_again or self._ask_the_generator)(step, trajectory)
+
+    def _received(
+        self, step: str, trajectory: Trajectory, wait: Callable[[], Completion]
+    ) -> Completion:
+        with self.job.waiting_for("generator"):
+            reply = wait()
         made = read_retry(step, trajectory, reply)
         if made.text:
-            job.retries.append(made)
-        return [made]
+            self.job.retries.append(made)
+        return made
 
     def _ask_the_correctors_server(
         self, requests: Sequence[Request], decoding: Decoding

@@ -3,7 +3,8 @@
 import pytest
 
 import selfcorrect
-from sc_core.repair.guards import REASONS, objection
+from sc_core.repair.guards import objection
+from sc_core.repair.reasons import REASONS
 from sc_core.repair.replies import reply_objection
 
 TRAIL, BANNED = "The trail is very steep and 4 km long.", 'remove the word "very"'
