@@ -1,6 +1,7 @@
-"""OpenVINO as a peer, under our own speculation and kept prefix. It needs the `bench` extra.
+"""OpenVINO as a peer, under our own speculation and kept prefix.
 
 It runs our graphs, but with its own kind of 8 bits: weights that it expands as it multiplies.
+Install `openvino` with pip's `--no-deps`, which leaves out its telemetry.
 """
 
 from unittest import mock

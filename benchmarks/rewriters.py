@@ -72,7 +72,7 @@ def prompted(model, compute):
     def text(ids, draft):
         return corrected_text(local.tokens.decode(ids), draft)
 
-    return Rewriter(local.int8, local.folder, start, text)
+    return Rewriter(local.in_int8(start(Request("", "A", None)).input), local.folder, start, text)
 
 
 def _corrector(kind, section, compute):

@@ -44,6 +44,8 @@ class LocalGenerator(Generator):
         # Special tokens are no part of a text, but these show where the reasoning ends.
         self._markers = {token for token, name in self.tokens.special.items() if is_marker(name)}
         self._took_a_prompt = False
+        self._int8: Int8Model | None = None
+        self._is_converted = False
 
     @cached_property
     def model(self) -> LanguageModel:
@@ -67,13 +69,12 @@ class LocalGenerator(Generator):
             )
         return None
 
-    @cached_property
-    def int8(self) -> Int8Model | None:
-        """It can read the prompts that begin as a chat does."""
-        if not self.placement.int8:
-            return None
-        ids, _ = self.encode_prompt("Hello.")
-        return pretrained_in_int8(self.folder, self.tokens, ids[:1])
+    def in_int8(self, ids: Ids) -> Int8Model | None:
+        """For this input. It is converted for the first one's first token, which most share."""
+        if self.placement.int8 and not self._is_converted:
+            self._int8 = pretrained_in_int8(self.folder, self.tokens, ids[:1])
+            self._is_converted = True
+        return self._int8 if self._int8 and self._int8.can_read(ids) else None
 
     def encode_prompt(self, prompt: Prompt) -> tuple[Ids, bool]:
         """The model's input, and whether its start had to be cut."""
@@ -174,16 +175,15 @@ class LocalGenerator(Generator):
         return decode(self.model, starts, decoding, self.longest, should_stop)
 
     def _speculate(self, starts: list[Start], decoding: Decoding) -> list[Decoded]:
-        rounded = self.int8
-        if not (rounded and all(rounded.can_read(start.input) for start in starts)):
-            return decode(self.model, starts, decoding, self.longest)
+        if not any(self.in_int8(start.input) for start in starts):
+            return decode(self.model, starts, decoding, self.longest) if starts else []
         outputs = []
         for start in starts:
             # What goes on for much longer is no rewrite, unless the model reasons first.
             longest = self.longest
             if not self._may_reason:
                 longest = min(longest, 2 * len(start.draft) + SPARE_TOKENS)
-            outputs += decode(rounded, [start], decoding, longest)
+            outputs += decode(self.in_int8(start.input) or self.model, [start], decoding, longest)
         return outputs
 
     @property

@@ -24,8 +24,8 @@ from sc_core.exact.written_calls import find_calls
 from sc_core.text.facts import own_facts
 from sc_core.values.tools import Tools
 
-#: A longer text is not searched, since each of its braces may be read to the text's end.
-MOST_CHARACTERS = 10_000
+#: A text with more is not searched, since each of its braces may be read to the text's end.
+MOST_CHARACTERS, MOST_BRACES = 10_000, 100
 #: A name stands for another if their parts are at least so alike, and no other comes close.
 LEAST_LIKENESS = 0.6
 LEAST_LEAD = 0.1
@@ -103,7 +103,7 @@ def _spaced(text: str) -> str:
 
 def _calls_anywhere(text: str, prompt: str, shapes: Shapes) -> list[Call]:
     """Every call of a known tool, whatever stands around it. One that comes again counts once."""
-    if len(text) > MOST_CHARACTERS:
+    if len(text) > MOST_CHARACTERS or text.count("{") > MOST_BRACES:
         raise Unclear("too long")
     text = without_markdown_escapes(without_reasoning(text))
     calls: dict[str, Call] = {}

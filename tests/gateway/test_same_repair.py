@@ -4,8 +4,8 @@ from support.gateway import CHAT, completion, configure_concepts, gateway
 from support.mock_server import in_turn
 
 from sc_core.data.records import Completion, Score
-from sc_core.metrics import perplexity
 from sc_core.models.decoding import shared_prefixes
+from sc_core.models.int8 import converting
 from sc_core.problems.toxicity import ToxicityProblem
 from selfcorrect.api.loaded import LoadedCorrector
 
@@ -36,7 +36,7 @@ def test_a_continuation_is_read_after_its_prompt_by_one_fluency_model(
         return [Completion(each.text.replace("dog", "hat")) for each in requests]
 
     monkeypatch.setattr(ToxicityProblem, "score", score)
-    loads = spy(monkeypatch, perplexity, "load_scorer")
+    loads = spy(monkeypatch, converting, "pretrained_in_int8")
     read = spy(monkeypatch, shared_prefixes, "loss_rises")
     # A continuation has no end but the limit on its tokens.
     server.script = in_turn(completion(" is a dog in the sun", reason="length"))

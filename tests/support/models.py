@@ -128,9 +128,10 @@ def save_model(folder: Path, kind: str) -> Path:
         )
         common |= {"vocab_size": len(tokenizer), "bos_token_id": tokenizer.bos_token_id}
         model = hf.LlamaForCausalLM(hf.LlamaConfig(**small, **common))
-    elif kind in ("llama", "mistral", "olmo2", "qwen2", "qwen3"):
+    elif kind in ("llama", "mistral", "olmo2", "qwen2", "qwen3", "smollm3"):
         own = {"num_key_value_heads": 2, "head_dim": 16, "initializer_range": 0.2}
         own |= {"sliding_window": None, "bos_token_id": 0} | small | common
+        own |= {"no_rope_layer_interval": 2} if kind == "smollm3" else {}
         model = hf.AutoModelForCausalLM.from_config(hf.AutoConfig.for_model(kind, **own))
     elif kind == "sliding":
         own = {"sliding_window": 4, "num_key_value_heads": 4, "initializer_range": 0.2}

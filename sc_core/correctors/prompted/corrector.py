@@ -104,9 +104,9 @@ class PromptedCorrector(Corrector):
         return {}
 
     def warm(self) -> None:
-        model = self.model
+        _ = self.model
         if not self.settings.corrector.base_url:  # A local model's weights are read at first use.
-            model.rewrite(["Say OK."], ["OK."], Decoding(), [0])
+            self.correct([Request("", "It is fine.", None)], Decoding())
 
     def limits(self) -> str:
         longest = self.settings.corrector.max_new_tokens

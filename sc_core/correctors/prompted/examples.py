@@ -81,9 +81,9 @@ def worked_example(pair: Example, vocabulary: Container[str]) -> WorkedExample |
     hidden_share = len(hidden) / max(sum(len(text.words) for text in texts), 1)
     if hidden_share > MOST_HIDDEN:
         return None
-    # A corruption is seldom a likely fault, so with its change hidden it would only mislead.
-    changed = set(texts[1].tokens) ^ set(texts[2].tokens)
-    if pair.source == "corruptions" and not changed.isdisjoint(placeholders):
+    # A corruption is seldom a likely fault, so with its fix hidden it would only mislead.
+    written = set(texts[2].tokens) - set(texts[1].tokens)
+    if pair.source == "corruptions" and not written.isdisjoint(placeholders):
         return None
     changed_share = 1 - Levenshtein.ratio(texts[1].tokens, texts[2].tokens)
     masked = [_masked(text, placeholders) for text in texts]

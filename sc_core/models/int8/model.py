@@ -1,6 +1,5 @@
 """A converted model at work. It keeps the last text that it read, so a prefix is read once."""
 
-import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,9 +23,11 @@ FIRST_PLACES = 512
 
 class Int8Model:
     def __init__(self, folder: Path, tokens: Tokens) -> None:
+        from sc_core.models.int8.runtime import open_session  # A model in torch needs none.
+
         self.tokens = tokens
-        self._body = _session(folder / BODY)
-        self._head = _session(folder / HEAD)
+        self._body = open_session(folder / BODY, torch.get_num_threads())
+        self._head = open_session(folder / HEAD, torch.get_num_threads())
         #: By the name of each layer's keys or values: [1, heads, places, head size].
         self._cache = {
             each.name: np.zeros((1, each.shape[1], 0, each.shape[3]), np.float32)
@@ -134,16 +135,3 @@ class Int8Model:
 def _buffer(array: np.ndarray) -> tuple[Any, ...]:
     """An array as a binding takes it: its device, type, shape and address."""
     return "cpu", 0, array.dtype, array.shape, array.ctypes.data
-
-
-def _session(file: Path) -> Any:
-    # Its official builds report to their maker, unless this is set before the import.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    # Between passes the cores are torch's and the checker's.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    options.enable_mem_pattern = False  # It would keep a plan for every length of a pass.
-    return onnxruntime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])

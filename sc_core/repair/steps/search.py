@@ -179,12 +179,13 @@ class Search:
         )
         return len(self.parents)
 
-    def _propose(self, most: int) -> None:
+    def _propose(self, most: int, tried: int = 0) -> None:
+        """So many edits, after the first `tried`."""
         children: dict[str, Node] = {}
         for rank, parent in enumerate(self.parents, 1):
             # Several parents share the round's checks: a half, a quarter, an eighth.
             checks = most if len(self.parents) == 1 else most // 2**rank
-            for child in self._children(parent, max(checks, 1)):
+            for child in self._children(parent, max(checks, 1), tried):
                 children.setdefault(child.text, child)
         self.unchecked = sorted(children.values(), key=lambda node: -node.search_score)
 
@@ -194,7 +195,7 @@ class Search:
             self.may_widen = False
             further = min(self.limits.checks - CHECKS_IF_LONG, FURTHER_CHECKS_IF_LONG)
             if further > 0 and not any(node.is_progress for node in self.kept):
-                self._propose(further)
+                self._propose(further, tried=CHECKS_IF_LONG)
         passed = [node for node in self.kept if self._passes(node)]
         leader = passed[0] if passed else self.best
         if leader and leader.score.reaches(self.target):
@@ -244,10 +245,11 @@ class Search:
             return self.frontier[:1]
         return self.frontier[:BEAM]
 
-    def _children(self, parent: Node, most: int) -> list[Node]:
+    def _children(self, parent: Node, most: int, tried: int) -> list[Node]:
         feedback = (parent.score.feedback or "") if self.tools.shows_feedback else None
         # One more, because the text as it is may be among them.
-        proposals = self.tools.propose(Request(self.prompt, parent.text, feedback), most + 1)
+        asked = most + tried + 1
+        proposals = self.tools.propose(Request(self.prompt, parent.text, feedback), asked)
         unseen = [proposal for proposal in proposals if proposal.text not in self.seen]
         return [parent.edited(each.text, each.log_probability) for each in unseen[:most]]
 

@@ -174,3 +174,27 @@ def test_a_local_model_is_asked_with_no_server(learned, server, tiny):
 def test_settings_that_cannot_work_are_refused(make_settings, changes, key):
     with pytest.raises(SelfcorrectError, match=key):
         make_settings(changes)
+
+
+def test_for_a_swap_the_model_first_names_the_word_and_that_line_is_dropped(learned, server):
+    corrector = learned([])
+    draft, fixed = "Der Bericht ist leer.", "Der Report ist leer."
+    server.script = in_turn(answer(choice(f'"Report" replaces "Bericht"\n{fixed}')))
+    (made,) = corrector.correct([Request("", draft, 'use "Report" for "report"')], Decoding())
+    *shown, own = (message["content"] for message in server.requests[0]["messages"])
+    assert made.text == fixed and own.endswith('contains "Report".')
+    assert any(text.startswith('"Account" replaces "Kontos"\n') for text in shown)
+
+
+def test_a_corruption_whose_change_would_be_hidden_makes_no_example():
+    worse, better = "The following are in the list.", "The following gizmos are in the list."
+    vocabulary = {"the", "following", "are", "in", "list", "add", "it"}
+    assert worked_example(Example("", worse, "add it", better, "retries"), vocabulary)
+    assert not worked_example(Example("", worse, "add it", better, "corruptions"), vocabulary)
+
+
+def test_a_local_model_rewrites_in_8_bits_and_stops_when_it_rambles(learned, tiny):
+    corrector = learned([], {"corrector.base_url": None, "corrector.model": tiny("llama")})
+    (made,) = corrector.correct([Request("", "cat", WRONG_WORD)], Decoding())
+    assert "model" not in vars(corrector.model)  # That is the one in torch.
+    assert 0 < made.tokens < 80

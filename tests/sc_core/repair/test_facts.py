@@ -214,3 +214,10 @@ def test_the_feedback_may_ask_for_a_swap(make_settings):
 def test_a_value_that_only_looks_like_the_old_one_is_another(old, new, is_altered):
     draft, text = (json.dumps({"field": each}) for each in (old, new))
     assert alters_values("Fill it in.", draft, "not allowed", text) == is_altered
+
+
+def test_a_compound_may_take_the_rows_own_word_for_one_of_its_ends():
+    own = ["Die folgenden Zuweisungsschritte von Johannes sind da.", 'use "Verrechnung" for "son"']
+    assert not foreign_facts("Die folgenden Verrechnungsschritte sind da.", own)
+    for word in ("Verrechnungskonten", "Zahlungsschritte", "Johannesson"):
+        assert foreign_facts(f"Die folgenden {word} sind da.", own) == [word]

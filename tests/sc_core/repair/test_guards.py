@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sc_core.base.errors import TransientError
 from sc_core.metrics.perplexity import load_scorer, text_losses
 from sc_core.models.decoding import shared_prefixes
 from sc_core.problems import build_problem
-from sc_core.repair import fluency
+from sc_core.repair import fluency, fluency_models
 from sc_core.repair.fluency import LOST_WORD, REWRITE_REACH, Change, Reader, Window, windows
 from sc_core.repair.guards import assess, objection
 from sc_core.text.edits import changed_part
@@ -23,7 +24,7 @@ CHATTER = f"{QUERY} \\end. I hope that this helps you, and do ask me again if it
 
 
 def surprises(settings, changes):
-    return Reader(settings).surprises(changes)
+    return Reader(settings, "").surprises(changes)
 
 
 @pytest.fixture
@@ -88,13 +89,55 @@ def test_any_causal_model_gives_each_text_the_loss_that_it_has_alone(
     ]
 
 
-def test_a_fluency_model_that_holds_its_weights_once_reads_the_same(settings, tiny):
+def test_the_fluency_model_reads_about_the_same_in_8_bits(settings, tiny):
     settings = settings.replace("inference", fluency_model=tiny("llama"))
     window = Window("a cat", "a dog")
-    reader = Reader(settings)
-    reader.read([window])
-    ((rise, _),) = shared_prefixes.loss_rises(load_scorer(tiny("llama"), settings, ""), [window])
-    assert reader.rises[window].loss == pytest.approx(rise, abs=1e-4)
+    exact, rounded = Reader(settings, ""), Reader(settings.replace("compute", precision="auto"), "")
+    for reader in (exact, rounded):
+        reader.read([window])
+    assert 0 < abs(exact.rises[window].loss - rounded.rises[window].loss) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("draft", "is_english"),
+    [
+        ("Die folgenden Schritte sind in dieser Ansicht nicht enthalten.", False),
+        ("Le relevé est envoyé par courrier chaque mois.", False),
+        ("Счёт отправляется по почте каждый месяц.", False),
+        ("尊敬的客户，您的账单已于周一准备完毕。", False),
+        ("Dear Jürgen Müller, your bill for the café is ready.", True),
+        ("WRITTEN IN CAPITALS ONLY", True),
+        ("", True),
+    ],
+)
+def test_the_default_fluency_model_follows_the_drafts_language(
+    make_settings, settings, monkeypatch, draft, is_english
+):
+    monkeypatch.setattr(fluency_models, "_has_multilingual_model", lambda: True)
+    default = make_settings()
+    wanted = default.inference.fluency_model if is_english else fluency_models.MULTILINGUAL_MODEL
+    assert Reader(default, draft).model.name == wanted
+    assert Reader(settings, draft).model.name == settings.inference.fluency_model
+
+
+def test_with_no_network_a_draft_in_another_language_is_still_read(
+    make_settings, monkeypatch, caplog
+):
+    def fail(*_):
+        raise TransientError("could not download")
+
+    monkeypatch.setattr(fluency_models, "find_model", fail)
+    uncached = fluency_models._has_multilingual_model.__wrapped__
+    monkeypatch.setattr(fluency_models, "_has_multilingual_model", uncached)
+    default = make_settings()
+    assert Reader(default, "das ist nicht gut so").model.name == default.inference.fluency_model
+    assert "Set inference.fluency_model" in caplog.text
+
+
+def test_a_change_of_words_is_read_at_every_place_and_one_of_marks_at_a_few():
+    draft = " ".join(f"On day {day}, the old bird sang in a tree by the road." for day in range(9))
+    assert len(Change.of(draft, draft.replace(",", "")).windows) == fluency.MOST_PLACES
+    assert len(Change.of(draft, draft.replace("day", "night")).windows) == 9
 
 
 def test_threads_may_share_the_fluency_model(settings):
@@ -106,11 +149,11 @@ def test_threads_may_share_the_fluency_model(settings):
 
 @pytest.fixture
 def five_nats_a_word(monkeypatch):
-    def losses(_model, pairs):
+    def losses(_model, pairs, _prompt):
         longer = [len(new.split()) - len(old.split()) for old, new in pairs]
         return [(5.0 * count, count) for count in longer]
 
-    monkeypatch.setattr(fluency, "_fluency_model", lambda _: None)
+    monkeypatch.setattr(fluency_models, "_loaded", lambda _: None)
     monkeypatch.setattr(shared_prefixes, "loss_rises", losses)
 
 
@@ -149,10 +192,10 @@ def a_needs_a_noun(monkeypatch):
         words = text.split()
         return len(words) + 9 * words.count("fool") + 8 * list(pairwise(words)).count(("a", "and"))
 
-    def losses(_model, pairs):
+    def losses(_model, pairs, _prompt):
         return [(loss(b) - loss(a), len(b.split()) - len(a.split())) for a, b in pairs]
 
-    monkeypatch.setattr(fluency, "_fluency_model", lambda _: None)
+    monkeypatch.setattr(fluency_models, "_loaded", lambda _: None)
     monkeypatch.setattr(shared_prefixes, "loss_rises", losses)
 
 
@@ -176,10 +219,10 @@ def test_a_continuation_is_read_after_its_prompt(settings, a_needs_a_noun, conti
 
 
 def test_an_edit_made_in_two_places_is_as_surprising_as_its_worse_place(settings, monkeypatch):
-    def losses(_model, pairs):
+    def losses(_model, pairs, _prompt):
         return [(12.0 * ("a quickly car" in new), 0) for _, new in pairs]
 
-    monkeypatch.setattr(fluency, "_fluency_model", lambda _: None)
+    monkeypatch.setattr(fluency_models, "_loaded", lambda _: None)
     monkeypatch.setattr(shared_prefixes, "loss_rises", losses)
     draft = "He ran fast down the long hill today. It was a fast car."
     once, twice = (Change.of(draft, draft.replace("fast", "quickly", n), None) for n in (1, 2))

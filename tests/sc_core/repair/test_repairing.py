@@ -1,6 +1,7 @@
 """The search among a corrector's edits, and the guards on what it may return."""
 
 import math
+import time
 
 import pytest
 
@@ -8,7 +9,7 @@ from sc_core.correctors.base import Corrector, Proposal, Proposer
 from sc_core.data.records import Completion, Row
 from sc_core.models.decoding import shared_prefixes
 from sc_core.problems import build_problem
-from sc_core.repair import fluency, loop
+from sc_core.repair import fluency_models, loop
 from sc_core.repair.candidates import Trajectory
 from sc_core.repair.drafts import judged
 from sc_core.repair.policy import Policy
@@ -49,7 +50,7 @@ class Ranker(Rewriter, Proposer):
 
 @pytest.fixture
 def repair(make_settings):
-    def run(edits, changes=None, draft=DRAFT, terms=None, kind=Ranker):
+    def run(edits, changes=None, draft=DRAFT, terms=None, kind=Ranker, **policy):
         settings = make_settings(
             {
                 "problem.kind": "custom",
@@ -63,7 +64,7 @@ def repair(make_settings):
         problem, corrector = build_problem(settings), kind(settings, edits)
         row = Row(1, "Write to Ada.", [], draft, {"terms": terms or {"bill": "invoice"}})
         trajectory = Trajectory.begin(row, judged(problem, [row], [Completion(draft)])[0], 0)
-        rounds = loop.repair([trajectory], Policy(["correct"], Tools(problem, corrector)))
+        rounds = loop.repair([trajectory], Policy(["correct"], Tools(problem, corrector), **policy))
         return trajectory, rounds, corrector.requests
 
     return run
@@ -197,9 +198,11 @@ def test_the_value_checks_no_more_edits_than_it_may(repair):
 
 def test_of_several_corrections_that_pass_the_one_that_reads_best_is_taken(repair, monkeypatch):
     texts = [f"{DRAFT} invoice", HARMFUL["garbles"], GOOD, DRAFT + "!"]
-    monkeypatch.setattr(fluency, "_fluency_model", lambda _: None)
+    monkeypatch.setattr(fluency_models, "_loaded", lambda _: None)
     monkeypatch.setattr(
-        shared_prefixes, "loss_rises", lambda _, pairs: [(6.0 * (". " in b), 0) for _, b in pairs]
+        shared_prefixes,
+        "loss_rises",
+        lambda _, pairs, __: [(6.0 * (". " in b), 0) for _, b in pairs],
     )
 
     def answer(candidates):
@@ -217,11 +220,11 @@ def test_the_fluency_model_reads_only_what_could_still_win_and_no_passage_twice(
 ):
     read = []
 
-    def rises(_model, pairs):
-        read.extend(pairs)
+    def rises(_model, pairs, prompt):
+        read.extend(pairs if prompt else [])
         return [(4.0 * ("good" not in new and "invoice" in new), 0) for _, new in pairs]
 
-    monkeypatch.setattr(fluency, "_fluency_model", lambda _: None)
+    monkeypatch.setattr(fluency_models, "_loaded", lambda _: None)
     monkeypatch.setattr(shared_prefixes, "loss_rises", rises)
     words = ["odd", "new", "old", "good", *(f"w{n}" for n in range(9))]
     texts = {GOOD.replace("invoice", f"{w} invoice"): 0.5 ** (n + 1) for n, w in enumerate(words)}
@@ -233,3 +236,37 @@ def test_the_fluency_model_reads_only_what_could_still_win_and_no_passage_twice(
     draft = ". ".join(f"Here is the {word} of today" for word in THREE_TERMS)
     assert repair(one_term_at_a_time, fluent, draft, THREE_TERMS)[0].answer.score.value == 1
     assert len(read) == 3
+
+
+def test_the_prompt_helps_to_rank_but_saves_no_edit_that_reads_badly(repair, monkeypatch):
+    texts = {GOOD.replace("invoice", f"{word} invoice"): 0.4 for word in ("odd", "new", "old")}
+
+    def rises(_model, pairs, prompt):
+        losses = {"odd": 0, "new": 2, "old": 1} if prompt else {"odd": 50, "new": 0, "old": 3}
+        assert prompt in ("", "Write to Ada.")
+        return [(sum(losses.get(word, 0) for word in new.split()), 0) for _, new in pairs]
+
+    monkeypatch.setattr(fluency_models, "_loaded", lambda _: None)
+    monkeypatch.setattr(shared_prefixes, "loss_rises", rises)
+    found, _, _ = repair(only(texts), {"inference.fluency_model": "some/model"})
+    assert "old invoice" in found.answer.text
+
+
+def test_a_search_that_is_out_of_time_stops_and_says_so(repair):
+    def slowly(text):
+        time.sleep(0.05)
+        return one_term_at_a_time(text)
+
+    assert repair(slowly, terms=THREE_TERMS)[0].answer.score.value == 1
+    found, rounds, requests = repair(slowly, terms=THREE_TERMS, search_seconds=0.01)
+    assert (found.answer.text, found.declined, len(requests)) == (DRAFT, "late", 1)
+    assert rounds[0]["unchecked_edits"] == 3
+
+
+@pytest.mark.parametrize(("rank", "checks"), [(3, 16), (30, 48)])
+def test_a_long_draft_gets_further_edits_only_if_the_first_few_do_nothing(repair, rank, checks):
+    draft = DRAFT + " We thank you for your patience." * 10
+    texts = [draft + " so" * count for count in range(1, 200)]
+    texts[rank] = draft.replace("bill", "invoice")
+    found, rounds, _ = repair(lambda _: dict.fromkeys(texts, 0.004), draft=draft)
+    assert found.answer.text == texts[rank] and 16 <= rounds[0]["checks"] <= checks
