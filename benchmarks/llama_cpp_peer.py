@@ -19,10 +19,10 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from support.processes import answers, background, free_port
 
 #: Of its kinds of n-gram speculation, the one that looks in the prompt. These sizes were the
-#: fastest on training drafts.
+#: fastest on training drafts, as was going without flash attention.
 NGRAM = (
     *("--spec-type", "ngram-simple"),
-    *("--spec-ngram-simple-size-n", "3", "--spec-ngram-simple-size-m", "16"),
+    *("--spec-ngram-simple-size-n", "4", "--spec-ngram-simple-size-m", "32"),
 )
 #: At this level the server prints how it was built.
 TRACE = ("--log-verbosity", "4")
@@ -83,7 +83,7 @@ def _server(model, threads, flags):
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     command = ["llama-server", "-m", model, "--host", "127.0.0.1", "--port", port, "-t", threads]
-    command += ["-np", 1, "-c", 2048, "--cache-ram", 0, *flags]
+    command += ["-np", 1, "-c", 2048, "--cache-ram", 0, "--flash-attn", "off", *flags]
     with ExitStack() as stack:
         output = stack.enter_context(background(command, lambda _: answers(f"{url}/health")))
         try:

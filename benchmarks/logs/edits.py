@@ -46,9 +46,13 @@ def main() -> None:
     rows = read_lines(arguments.folder / f"{arguments.split}.jsonl")
     long = [row for row in rows if len(row["draft"].split()) >= FEWEST_WORDS]
     drawn = failing_by_hash(loaded.problem, long)[: arguments.drafts]
-    drafts = [Completion(row["draft"], calls=0) for row in drawn]
-    trials = Trials(begin(list(map(loaded.read_row, drawn)), drafts, loaded.policy), loaded.policy)
-    edited, whole = trials.results(("edit",)), trials.results(("reask",))
+    edited, whole = [], []
+    for row in drawn:  # Both requests of a draft begin alike, which a server may keep.
+        draft = Completion(row["draft"], calls=0)
+        trials = Trials(begin([loaded.read_row(row)], [draft], loaded.policy), loaded.policy)
+        edited += trials.results(("edit",))
+        whole += trials.results(("reask",))
+        print(row["id"], edited[-1], whole[-1], flush=True)
     print(describe("A whole retry", whole))
     print(describe("Edits, then a whole retry", edited))
     print(describe("Of those, the edits that were enough", [r for r in edited if r.calls == 1]))

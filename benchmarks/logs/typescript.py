@@ -69,7 +69,7 @@ def main() -> None:
     parser.add_argument("outputs", type=Path)
     parser.add_argument("--drafts", type=int, default=100)
     given = parser.parse_args()
-    options = {"examples": 0, "thinking": False}
+    options = {"thinking": False}
     settings = Settings.model_validate(
         {
             "problem": {"kind": "custom", "value": f"{HERE}:compiles"},

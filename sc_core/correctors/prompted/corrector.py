@@ -84,7 +84,7 @@ class PromptedCorrector(Corrector):
     def examples_for(self, request: Request) -> list[WorkedExample]:
         count = self.options.examples
         similar = most_similar(self.examples, request.feedback, count)
-        return similar or built_in_examples(request.feedback)[:count]
+        return similar or built_in_examples(request)[:count]
 
     def save(self, folder: Path) -> None:
         self.export(folder)

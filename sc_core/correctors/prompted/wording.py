@@ -51,7 +51,28 @@ BUILT_IN_SWAPS = [
         better="Eine neue Fehlermeldung wird angezeigt.",
     ),
 ]
-_PLAN = regex.compile(r'\A\s*(?:"[^\n]*" replaces? [^\n]*\n+)+')
+#: The same for a program, each with what it says of the fault before it fixes it.
+BUILT_IN_PROGRAMS = {
+    WorkedExample(
+        source_rank=0,
+        noise=0.0,
+        feedback="Type 'string[]' is not assignable to type 'number[]'.",
+        worse="function sizes(line: string): number[] {\n  return line.split(',');\n}",
+        better="function sizes(line: string): number[] {\n  return line.split(',').map(Number);\n}",
+    ): "the pieces are strings, so convert each to a number.",
+    WorkedExample(
+        source_rank=0,
+        noise=0.0,
+        feedback="undefined name 'total', line 3",
+        worse="def mean(xs):\n    count = len(xs)\n    return total / count",
+        better="def mean(xs):\n    count = len(xs)\n    return sum(xs) / count",
+    ): "total is never set, so use sum(xs) in its place.",
+}
+_PROGRAM = regex.compile(
+    r"^[ \t]*(?:export |async |pub )*(?:function|def|fn|func|class) \w+.*[{:][ \t]*$",
+    regex.MULTILINE,
+)
+_PLAN = regex.compile(r'\A\s*(?:(?:"[^\n]*" replaces? |Fix: )[^\n]*\n+)+')
 _FENCED = regex.compile(r"\s*```[\w+-]*\n(.*?)\n?```\s*", regex.DOTALL)
 
 
@@ -65,8 +86,10 @@ def conversation(request: Request, examples: Sequence[WorkedExample]) -> list[di
     return [*messages, {"role": "user", "content": question}]
 
 
-def built_in_examples(feedback: str | None) -> list[WorkedExample]:
-    return BUILT_IN_SWAPS if _wanted_words(feedback) else BUILT_IN_EXAMPLES
+def built_in_examples(request: Request) -> list[WorkedExample]:
+    if _wanted_words(request.feedback):
+        return BUILT_IN_SWAPS
+    return list(BUILT_IN_PROGRAMS) if _PROGRAM.search(request.text) else BUILT_IN_EXAMPLES
 
 
 def corrected_text(reply: str, draft: str) -> str:
@@ -96,7 +119,9 @@ def _wanted_words(feedback: str | None) -> list[str]:
 
 
 def _plan(example: WorkedExample) -> str:
-    """A small model tends to repeat the draft, unless it first says which word must go."""
+    """A small model tends to repeat the draft, unless it first says what must change."""
+    if example in BUILT_IN_PROGRAMS:
+        return f"Fix: {BUILT_IN_PROGRAMS[example]}\n"
     worse = split(example.worse)
     edits = differences(worse, split(example.better))
     lines = []

@@ -93,7 +93,7 @@ def _attention(layer: Any, states: str, shared: _Shared, caches: list[str], grap
         if not getattr(attention, "use_rope", True):  # Some layers of SmolLM3 have no positions.
             return value
         angles = (shared.order, shared.cosines, shared.sines)
-        return graph.apply("RotaryEmbedding", value, *angles, domain=RUNTIME)
+        return graph.apply("RotaryEmbedding", value, *angles, interleaved=0, domain=RUNTIME)
 
     queries = placed(queries, widths[0], getattr(attention, "q_norm", None))
     keys = placed(keys, widths[1], getattr(attention, "k_norm", None))

@@ -39,10 +39,12 @@ MOST_PROGRESSING = 8
 #: characters fewer that pass are kept, in proportion, down to the second number.
 SHORT_DRAFT = 150
 FEWEST_PASSING = 6
-#: A long text is slow to edit and check, so a round tries only so many edits. If none is progress
-#: on the draft itself, it goes on to the second number.
-CHECKS_IF_LONG = 16
-FURTHER_CHECKS_IF_LONG = 32
+#: A round tries only so many edits if the text is long, and so slow to edit, or if no fluency model
+#: will choose among many. If none is progress on the draft itself, it tries the second number more.
+FEW_CHECKS = 16
+FURTHER_CHECKS = 32
+#: A search ends after so many rounds in a row with no gain. What it finds later is seldom right.
+MOST_ROUNDS_WITHOUT_GAIN = 3
 #: Edits of a draft of up to so many characters are ranked as answers to the prompt. In a longer
 #: one, the edit's own sentence says more, and the prompt would only cost time.
 LONGEST_ANSWER = 300
@@ -148,6 +150,7 @@ class Search:
         #: The prompt makes its own words likely anywhere, so it helps to rank but not to decline.
         self.ranker = self.reader
         self.is_long = len(draft.text) > LONGEST_ANSWER
+        self.is_narrow = self.is_long or not self.has_reader
         if self.has_reader and not self.is_long:
             assert isinstance(tools.corrector, Proposer)
             self.ranker = Reader(tools.settings, draft.text, tools.corrector.question(self.prompt))
@@ -165,6 +168,7 @@ class Search:
         self.kept: list[Node] = []
         #: The best repair so far.
         self.best: Node | None = None
+        self.rounds_without_gain = 0
         #: The time that has been spent on it.
         self.seconds = 0.0
 
@@ -173,10 +177,8 @@ class Search:
         self.parents = self._next_to_edit()
         self.frontier = self.frontier[len(self.parents) :]
         self.kept = []
-        self.may_widen = self.is_long and self.parents == [self.root]
-        self._propose(
-            min(self.limits.checks, CHECKS_IF_LONG) if self.is_long else self.limits.checks
-        )
+        self.may_widen = self.is_narrow and self.parents == [self.root]
+        self._propose(min(self.limits.checks, FEW_CHECKS) if self.is_narrow else self.limits.checks)
         return len(self.parents)
 
     def _propose(self, most: int, tried: int = 0) -> None:
@@ -193,9 +195,9 @@ class Search:
         """What to check next: nothing, once the rest could not beat what has passed."""
         if self.may_widen and not self.unchecked:
             self.may_widen = False
-            further = min(self.limits.checks - CHECKS_IF_LONG, FURTHER_CHECKS_IF_LONG)
+            further = min(self.limits.checks - FEW_CHECKS, FURTHER_CHECKS)
             if further > 0 and not any(node.is_progress for node in self.kept):
-                self._propose(further, tried=CHECKS_IF_LONG)
+                self._propose(further, tried=FEW_CHECKS)
         passed = [node for node in self.kept if self._passes(node)]
         leader = passed[0] if passed else self.best
         if leader and leader.score.reaches(self.target):
@@ -237,6 +239,10 @@ class Search:
         if not self.has_reader:
             self.frontier += [node for node in self.kept if not node.is_gain]
         self.frontier += shortlist
+        has_gained = any(node.is_gain for node in shortlist)
+        self.rounds_without_gain = 0 if has_gained else self.rounds_without_gain + 1
+        if self.rounds_without_gain == MOST_ROUNDS_WITHOUT_GAIN:
+            self.frontier = []
         self._order_frontier()
         self._record(former_best)
 

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 import regex
 
 from sc_core.text.facts import addresses, names, numbers
-from sc_core.text.facts.names import is_english
+from sc_core.text.facts.names import is_english, is_in_another_language
 
 _ESCAPE = regex.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[nrt/]")
 _INVISIBLE = regex.compile(r"\p{Cf}")
@@ -29,12 +29,17 @@ class OwnFacts:
         self._lines = set(_lines(whole))
         self._addresses = addresses.known_in(whole)
         self._numbers = numbers.known_in(whole)
+        self._texts = texts
         self._whole = whole
         self._in_english = in_english
 
     @cached_property
     def _words(self) -> names.KnownWords:
-        in_english = is_english([self._whole]) if self._in_english is None else self._in_english
+        in_english = self._in_english
+        if in_english is None:
+            # A translation's prompt and feedback may be in English, and outweigh it.
+            has_another = any(map(is_in_another_language, self._texts))
+            in_english = is_english([self._whole]) and not has_another
         return names.KnownWords(self._whole, in_english)
 
     def foreign(self, text: str) -> list[str]:

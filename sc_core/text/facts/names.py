@@ -65,6 +65,8 @@ def is_english(texts: Sequence[str]) -> bool:
 def is_in_another_language(text: str) -> bool:
     """Only if that is plain to see. A word with a capital may be a name, so it does not count."""
     beginning = text[:1000]
+    if is_query(beginning):  # Its names are often in no dictionary.
+        return False
     written = regex.findall(r"\p{L}[\p{L}\p{M}]+", beginning)
     words = [word for word in written if word == word.lower()]
     # A script with no spaces has a word for about every character or two.

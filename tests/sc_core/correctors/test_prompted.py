@@ -198,3 +198,12 @@ def test_a_local_model_rewrites_in_8_bits_and_stops_when_it_rambles(learned, tin
     (made,) = corrector.correct([Request("", "cat", WRONG_WORD)], Decoding())
     assert "model" not in vars(corrector.model)  # That is the one in torch.
     assert 0 < made.tokens < 80
+
+
+def test_for_a_program_the_model_first_says_what_to_fix_and_that_line_is_dropped(learned, server):
+    draft = "function one(): number {\n  return '1';\n}"
+    fixed = draft.replace("'1'", "1")
+    server.script = in_turn(answer(choice(f"Fix: drop the quotes.\n```ts\n{fixed}\n```")))
+    (made,) = learned([]).correct([Request("", draft, "a string is no number")], Decoding())
+    assert made.text == fixed
+    assert server.requests[0]["messages"][2]["content"].startswith("Fix: ")

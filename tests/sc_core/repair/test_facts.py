@@ -221,3 +221,10 @@ def test_a_compound_may_take_the_rows_own_word_for_one_of_its_ends():
     assert not foreign_facts("Die folgenden Verrechnungsschritte sind da.", own)
     for word in ("Verrechnungskonten", "Zahlungsschritte", "Johannesson"):
         assert foreign_facts(f"Die folgenden {word} sind da.", own) == [word]
+
+
+def test_an_english_prompt_does_not_make_names_of_a_translations_small_words():
+    prompt = "Translate this sentence into the language of the customer, and keep all of its terms."
+    draft = "Hier wird nur eine Liste angezeigt."
+    assert not foreign_facts("Hier wird für euch eine Liste angezeigt.", [prompt, draft])
+    assert foreign_facts("Here is a list for maria.", [prompt, "Here is a list."]) == ["maria"]
