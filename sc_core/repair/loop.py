@@ -21,7 +21,7 @@ def _correcting(name: str, policy: Policy, trajectories: list[Trajectory]) -> St
     from sc_core.correctors.prompted.corrector import PromptedCorrector
     from sc_core.repair.steps.prompting import Prompting
     from sc_core.repair.steps.rewriting import Rewriting, Unaided
-    from sc_core.repair.steps.search import Searching
+    from sc_core.repair.steps.searching import Searching
 
     if not policy.steered:
         return Unaided(name, policy, trajectories)

@@ -481,7 +481,8 @@ class InferenceSettings(Section):
     says, and the rest are sampled. If several have the highest value, the guards take the one that
     reads best."""
     checks: Count = 128
-    """In each round, `patch` has your checker test at most this many edits of a draft."""
+    """In each round, `patch` has your checker test at most this many edits of a draft. It tries
+    at most 48 if the draft is long, or if there is no fluency model."""
     search_seconds: Positive = 2.0
     """In your application and in the gateway, `patch` stops looking for a draft's repair after this
     long, and keeps what it has found. Training and `evaluate` have no such limit."""

@@ -40,6 +40,7 @@ class PatchCorrector(Proposer):
     knowledge: Knowledge
     network: PatchNetwork
     learner: Learner
+    _is_warm: bool
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)

@@ -30,6 +30,7 @@ SAMPLE = (
     "If a book is late, we will send you a reminder before we charge a fee of 2 euros."
 )
 MOST_DIVERGENCE = 0.1
+NOT_WRITTEN = "A model runs in float32, which is slower, as its copy in 8 bits cannot be written"
 
 
 def can_convert(config: Any) -> bool:
@@ -48,16 +49,12 @@ def pretrained_in_int8(folder: Path, tokens: Tokens, firsts: Ids) -> Int8Model |
     """
     if not can_convert(tokens.config):
         return None
-    home = user_cache() / FOLDER
-    home.mkdir(parents=True, exist_ok=True)
-    target = home / digest(model_digest(folder), firsts)
-    with FileLock(f"{target}.lock"):
+    target = user_cache() / FOLDER / digest(model_digest(folder), firsts)
+    try:
         if not target.exists():
-            with tempfile.TemporaryDirectory(dir=home) as scratch:
-                aside = Path(scratch, FOLDER)
-                convert(LanguageModel(folder, Placement(torch.device("cpu"))), firsts, aside)
-                aside.mkdir(exist_ok=True)  # An empty folder records that it failed its check.
-                aside.rename(target)
+            _convert_once(folder, firsts, target)
+    except OSError as error:  # A server's disk may well be read-only.
+        log.warning("%s (%s). Set SELFCORRECT_CACHE to a folder with room.", NOT_WRITTEN, error)
     return Int8Model(target, tokens) if (target / BODY).exists() else None
 
 
@@ -65,8 +62,22 @@ def trained_in_int8(model: LanguageModel, firsts: Ids) -> Int8Model | None:
     """The weights as they are now. They may hold the user's text, so no file of them stays."""
     if not can_convert(model.tokens.config):
         return None
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        return convert(model, firsts, Path(scratch, FOLDER))
+    try:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            return convert(model, firsts, Path(scratch, FOLDER))
+    except OSError as error:
+        log.warning("%s (%s). Set TMPDIR to a folder with room.", NOT_WRITTEN, error)
+        return None
+
+
+def _convert_once(folder: Path, firsts: Ids, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{target}.lock"), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        if not target.exists():
+            aside = Path(scratch, FOLDER)
+            convert(LanguageModel(folder, Placement(torch.device("cpu"))), firsts, aside)
+            aside.mkdir(exist_ok=True)  # An empty folder records that it failed its check.
+            aside.rename(target)
 
 
 def convert(model: LanguageModel, firsts: Ids, folder: Path) -> Int8Model | None:

@@ -40,7 +40,7 @@ class Graph:
 
     def constant(self, values: Any, dtype: type = np.int64) -> str:
         """A small array. Equal ones are stored once."""
-        array = np.asarray(values, dtype)
+        array: np.ndarray = np.asarray(values, dtype)
         name = self._constants.setdefault(
             (dtype, array.shape, array.tobytes()), f"constant_{len(self._constants)}"
         )

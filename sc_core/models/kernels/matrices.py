@@ -1,4 +1,4 @@
-"""Linear layers for decoding on an x86 CPU.
+"""Linear layers for T5 and the encoders on an x86 CPU.
 
 oneDNN multiplies up to three times as fast by a matrix that it has laid out beforehand.
 Layers that read the same states are one product.

@@ -1,6 +1,6 @@
 """Every private API of torch that we call. `test_private_apis.py` holds each one.
 
-Their public equivalents are too slow for decoding a few rows; docs/performance.md has the metrics.
+On a few rows, their public equivalents take 1.1 to 1.6 times as long.
 """
 
 import torch

@@ -11,21 +11,16 @@ their weighted surprise under the fluency model. Of the texts that pass, the bes
 """
 
 import math
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, takewhile
 
 from sc_core.correctors.base import Proposer
 from sc_core.data.records import Request, prompt_text
-from sc_core.repair.candidates import Candidate, Costs, Trajectory
+from sc_core.repair.candidates import Candidate, Trajectory
 from sc_core.repair.fluency import Change, Reader, has_fluency_model
 from sc_core.repair.guards import objection
-from sc_core.repair.policy import CORRECT, Policy
-from sc_core.repair.steps.base import Step, Wave
-from sc_core.repair.steps.correcting import may_correct
+from sc_core.repair.policy import CORRECT
 from sc_core.repair.tools import Tools
 
 #: How many texts are edited again after a round with no gain. After a gain, only that text is.
@@ -145,12 +140,12 @@ class Search:
         self.prompt = prompt_text(trajectory.row.prompt)
         self.has_reader = has_fluency_model(tools.settings)
         draft = trajectory.current
+        self.is_long = len(draft.text) > LONGEST_ANSWER
+        self.is_narrow = self.is_long or not self.has_reader
         # Each draft has its own, so that no repair depends on the others of its batch.
         self.reader = Reader(tools.settings, draft.text)
         #: The prompt makes its own words likely anywhere, so it helps to rank but not to decline.
         self.ranker = self.reader
-        self.is_long = len(draft.text) > LONGEST_ANSWER
-        self.is_narrow = self.is_long or not self.has_reader
         if self.has_reader and not self.is_long:
             assert isinstance(tools.corrector, Proposer)
             self.ranker = Reader(tools.settings, draft.text, tools.corrector.question(self.prompt))
@@ -388,75 +383,3 @@ class Search:
         gain = (node.score.value or 0.0) - first
         gap = abs(gain) if self.target is None else self.target - first
         return gain / (gap or 1)
-
-
-class Searching(Step):
-    """The step of the repair loop. It runs all drafts' searches together, to batch the checks."""
-
-    needs_feedback = False
-
-    def __init__(self, name: str, policy: Policy, trajectories: list[Trajectory]) -> None:
-        super().__init__(name, policy, trajectories)
-        self.searches = [Search(each, self.tools) for each in self.live]
-        # Loading is no part of any draft's time.
-        for search in self.searches:
-            assert self.tools.corrector
-            self.tools.corrector.warm()
-            if search.has_reader:
-                search.reader.model.load()
-
-    @property
-    def rounds(self) -> int:
-        return self.limits.rounds
-
-    def wants(self, trajectory: Trajectory) -> bool:
-        return super().wants(trajectory) and may_correct(self.policy, trajectory)
-
-    def propose(self, costs: Costs) -> Iterator[Wave]:
-        self.searches = [search for search in self.searches if search.frontier]
-        for search in filter(self._is_late, self.searches):
-            search.trajectory.objections["late"] += 1
-            costs["out_of_time"] += 1
-        self.searches = [search for search in self.searches if not self._is_late(search)]
-        costs["corrector_calls"] = 0
-        for search in self.searches:
-            with _timed([search]):
-                costs["corrector_calls"] += search.expand()
-        while wave := self._next_wave():
-            with _timed([search for search, _ in wave]):
-                yield [(search.trajectory, node) for search, node in wave]
-                for search, node in wave:
-                    if node.objection is None:
-                        costs["checks"] += 1
-                        costs["unscored_edits"] += 1 if node.score.value is None else 0
-                    search.take(node)
-        for search in self.searches:
-            if search.unchecked:  # Only a lack of time leaves any.
-                search.trajectory.objections["late"] += 1
-                costs["unchecked_edits"] += len(search.unchecked)
-
-    def choose(self, checked: dict[Trajectory, list[Candidate]]) -> None:
-        for search in self.searches:
-            with _timed([search]):
-                search.settle()
-
-    def _next_wave(self) -> list[tuple[Search, Node]]:
-        wave = []
-        for search in self.searches:
-            if not self._is_late(search):
-                with _timed([search]):
-                    wave += [(search, node) for node in search.next_wave()]
-        return wave
-
-    def _is_late(self, search: Search) -> bool:
-        return search.seconds > self.policy.search_seconds
-
-
-@contextmanager
-def _timed(searches: list[Search]) -> Iterator[None]:
-    """They share the time evenly. A search may be listed several times."""
-    began = time.perf_counter()
-    yield
-    share = (time.perf_counter() - began) / len(searches)
-    for search in searches:
-        search.seconds += share

@@ -111,6 +111,13 @@ def test_a_model_that_8_bits_would_change_stays_in_torch(tiny, both, monkeypatch
     assert all(trained_in_int8(in_torch(tiny(kind)), [0]) is None for kind in ("causal", "sliding"))
 
 
+def test_with_no_writable_cache_a_model_stays_in_torch(tiny, both, tmp_path, monkeypatch, caplog):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("SELFCORRECT_CACHE", str(tmp_path / "file"))
+    assert pretrained_in_int8(Path(tiny("llama")), both[0].tokens, [0]) is None
+    assert "Set SELFCORRECT_CACHE" in caplog.text
+
+
 @pytest.mark.parametrize("lora_rank", [0, 2])
 def test_causal_corrects_with_what_it_has_learned_and_its_export_holds_that(
     make_settings, tiny, tmp_path, monkeypatch, lora_rank

@@ -260,7 +260,7 @@ def test_a_search_that_is_out_of_time_stops_and_says_so(repair):
     assert repair(slowly, terms=THREE_TERMS)[0].answer.score.value == 1
     found, rounds, requests = repair(slowly, terms=THREE_TERMS, search_seconds=0.01)
     assert (found.answer.text, found.declined, len(requests)) == (DRAFT, "late", 1)
-    assert rounds[0]["unchecked_edits"] == 3
+    assert sum(costs["out_of_time"] for costs in rounds) == 1
 
 
 @pytest.mark.parametrize(("rank", "checks"), [(3, 16), (30, 48)])
