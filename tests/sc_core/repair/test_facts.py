@@ -227,4 +227,4 @@ def test_an_english_prompt_does_not_make_names_of_a_translations_small_words():
     prompt = "Translate this sentence into the language of the customer, and keep all of its terms."
     draft = "Hier wird nur eine Liste angezeigt."
     assert not foreign_facts("Hier wird für euch eine Liste angezeigt.", [prompt, draft])
-    assert foreign_facts("Here is a list for maria.", [prompt, "Here is a list."]) == ["maria"]
+    assert foreign_facts("Here is a list for nkechi.", [prompt, "Here is a list."]) == ["nkechi"]
