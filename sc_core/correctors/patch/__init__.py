@@ -12,12 +12,13 @@ Before learning, it gathers what many rows of the log have in common:
 
 One draft then goes through these, in order:
 
-    reading.py    the prompt, draft and feedback as tokens, with what the log says about them
-    fillers.py    the texts that could go in a span
-    features.py   the numbers that describe the feedback, each token and each filler
-    network.py    the probability of each span, filler and scope
-    penalties.py  what is taken off for an edit that loses meaning
-    proposing.py  the edited texts, likeliest first
+    reading.py          the prompt, draft and feedback as tokens, with what the log says about them
+    fillers.py          the texts that could go in a span
+    features.py         the numbers that describe the feedback and each token
+    filler_features.py  the numbers that describe each filler
+    network.py          the probability of each span, filler and scope
+    penalties.py        what is taken off for an edit that loses meaning
+    proposing.py        the edited texts, likeliest first
 
 To learn from a pair, `labels.py` finds the edit between its two texts, and `learning.py` gives the
 network's loss on that edit. `corrector.py` is what the rest of the program calls.

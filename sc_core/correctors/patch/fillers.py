@@ -53,6 +53,8 @@ class Source(IntEnum):
 
 
 RECASINGS = (Source.LOWER, Source.UPPER, Source.CAPITAL)
+#: Its first token, and the one after its last.
+Span = tuple[int, int]
 #: For each filler, the sources that offer it, and its rank among the offers of each.
 Offers = dict[str, dict[Source, int]]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from sc_core.correctors.patch.features import Described, FillerFeatures
+from sc_core.correctors.patch.filler_features import Described, describe
 from sc_core.correctors.patch.fillers import Fillers, Offers
 from sc_core.correctors.patch.knowledge import Knowledge
 from sc_core.correctors.patch.labels import label
@@ -70,7 +70,7 @@ def make_lesson(
     shown = {new: offers[new] for new in right[:1] + negatives}
     wanted = scoped(worse, edit, found.scope)
     choice = Choice(
-        fillers=FillerFeatures(reading).describe(edit.start, edit.end, shown),
+        fillers=describe(reading, {(edit.start, edit.end): shown})[0],
         is_offered=bool(right),
         right_scopes=[not right or scoped(worse, edit, scope) == wanted for scope in Scope],
         boost=math.log(len(wrong) / len(negatives)) if negatives else 0.0,

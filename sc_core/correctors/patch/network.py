@@ -17,12 +17,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from sc_core.correctors.patch.features import (
     FEEDBACK_FEATURES,
-    FILLER_FEATURES,
     TOKEN_FEATURES,
-    Described,
     feedback_features,
     token_features,
 )
+from sc_core.correctors.patch.filler_features import FILLER_FEATURES, Described
 from sc_core.correctors.patch.knowledge import VECTOR_WIDTH
 from sc_core.correctors.patch.reading import Reading
 from sc_core.text.edits import Scope

@@ -7,8 +7,10 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import product, repeat
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from sc_core.base.digests import digest
 from sc_core.text.corpus import (
@@ -102,6 +104,13 @@ class View:
         if gram in self.own_grams:
             count -= 1
         return count if count >= SHARED_BY else 0
+
+    def counts(self, grams: Sequence[Gram]) -> np.ndarray:
+        """As `count`, for many at once."""
+        counts = np.fromiter(map(self.patterns.counts.get, grams, repeat(0)), int)
+        if self.own_grams:
+            counts -= np.fromiter(map(self.own_grams.__contains__, grams), bool)
+        return np.where(counts >= SHARED_BY, counts, 0)
 
     def answers_to(self, word: str) -> dict[str, float]:
         """For a word of this row's question: the share of such rows that answer with each word."""

@@ -11,8 +11,8 @@ from typing import TypeVar
 import numpy as np
 
 from sc_core.correctors.base import Proposal
-from sc_core.correctors.patch.features import FillerFeatures
-from sc_core.correctors.patch.fillers import Fillers
+from sc_core.correctors.patch.filler_features import describe
+from sc_core.correctors.patch.fillers import Fillers, Span
 from sc_core.correctors.patch.network import NEVER, Encoded, PatchNetwork
 from sc_core.correctors.patch.penalties import (
     meaning_penalty,
@@ -32,8 +32,6 @@ EDITS_PER_TEXT = 4
 SPARE_EDITS = 16
 #: A log-probability below this is that of padding.
 IMPOSSIBLE = NEVER / 2
-#: Its first token, and the one after its last.
-Span = tuple[int, int]
 Outcome = TypeVar("Outcome")
 
 
@@ -93,8 +91,7 @@ def _likeliest_edits(
     filled = [span for span in spans if offers[span]]
     if not filled:
         return
-    features = FillerFeatures(reading)
-    described = [features.describe(*span, offers[span]) for span in filled]
+    described = describe(reading, {span: offers[span] for span in filled})
     of_fillers, of_scopes = network.fillers(encoded, [(0, *span) for span in filled], described)
     of_spans = network.tensor([spans[span] for span in filled])
     # [spans, fillers], without the last column, which is for none of the fillers.
@@ -110,11 +107,11 @@ def _likeliest_edits(
 
 def _descending(table: np.ndarray) -> Iterator[tuple[tuple[int, ...], float]]:
     """The index and the log-probability of each cell that is no padding, from the highest."""
-    for flat_index in np.argsort(-table, axis=None, kind="stable"):
-        index = tuple(map(int, np.unravel_index(flat_index, table.shape)))
-        if table[index] < IMPOSSIBLE:
-            return
-        yield index, float(table[index])
+    indexes = np.nonzero(table >= IMPOSSIBLE)
+    values = table[indexes]
+    order = np.argsort(-values, kind="stable")
+    in_order = zip(*(axis[order].tolist() for axis in indexes), strict=True)
+    return zip(in_order, values[order].tolist(), strict=True)
 
 
 def _pool(scores: dict[Outcome, float], outcome: Outcome, score: float) -> None:
