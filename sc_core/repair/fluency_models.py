@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from sc_core.base.errors import SelfcorrectError
 from sc_core.models.loading.hub import find_model
 from sc_core.settings.sections import ENGLISH_FLUENCY_MODEL, Settings
-from sc_core.text.facts.names import is_in_another_language
+from sc_core.text.facts.english import is_in_another_language
 
 if TYPE_CHECKING:
     from sc_core.models.decoding.stepper import Decoder

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain
 from typing import TypeVar
 
+from sc_core.text.facts.english import is_english
 from sc_core.text.facts.marking import fact_tokens
-from sc_core.text.facts.names import is_english
 from sc_core.text.tokens import Text, is_word, split
 
 #: A word or a phrase is kept once so many rows have it. Two may well be one request, sent twice.

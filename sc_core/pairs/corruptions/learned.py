@@ -13,8 +13,8 @@ from sc_core.pairs.base import Draft, Made
 from sc_core.pairs.retries import changes_between
 from sc_core.text.corpus import Corpus
 from sc_core.text.edits import Edit, match_case
+from sc_core.text.facts.english import is_english
 from sc_core.text.facts.marking import fact_tokens
-from sc_core.text.facts.names import is_english
 from sc_core.text.sharing import SHARED_BY
 from sc_core.text.tokens import Text, is_word, split
 

@@ -6,11 +6,11 @@ Facts are told by their shape and by an English dictionary. In doubt, a thing co
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import regex
 
 from sc_core.text.facts import addresses, names, numbers
-from sc_core.text.facts.names import is_english, is_in_another_language
 
 _ESCAPE = regex.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[nrt/]")
 _INVISIBLE = regex.compile(r"\p{Cf}")
@@ -20,27 +20,37 @@ LONG_LINE = 200
 _LOOKALIKES = str.maketrans("‐‑‒–−’", "-----'")
 
 
+class _Index(NamedTuple):
+    """What one text has."""
+
+    text: str
+    lines: set[str]
+    addresses: set[str]
+    numbers: set[str]
+
+
+@lru_cache(maxsize=256)
+def _indexed(text: str) -> _Index:
+    """A search holds many texts against the same prompt, which may be long."""
+    text = plain(text)
+    return _Index(text, set(_lines(text)), addresses.known_in(text), numbers.known_in(text))
+
+
 class OwnFacts:
     """What some texts have, indexed so that many others can be held against them."""
 
     def __init__(self, texts: Sequence[str], in_english: bool | None = None) -> None:
         """`in_english` is told from the texts, unless it is given."""
-        whole = "\n".join(map(plain, texts))
-        self._lines = set(_lines(whole))
-        self._addresses = addresses.known_in(whole)
-        self._numbers = numbers.known_in(whole)
-        self._texts = texts
-        self._whole = whole
+        indexes = list(map(_indexed, texts))
+        self._texts = [index.text for index in indexes]
+        self._lines = {""}.union(*(index.lines for index in indexes))
+        self._addresses = set[str]().union(*(index.addresses for index in indexes))
+        self._numbers = set[str]().union(*(index.numbers for index in indexes))
         self._in_english = in_english
 
     @cached_property
     def _words(self) -> names.KnownWords:
-        in_english = self._in_english
-        if in_english is None:
-            # A translation's prompt and feedback may be in English, and outweigh it.
-            has_another = any(map(is_in_another_language, self._texts))
-            in_english = is_english([self._whole]) and not has_another
-        return names.KnownWords(self._whole, in_english)
+        return names.KnownWords(self._texts, self._in_english)
 
     def foreign(self, text: str) -> list[str]:
         """The facts of `text` that are not among these, each once."""

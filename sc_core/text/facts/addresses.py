@@ -2,6 +2,8 @@
 
 import regex
 
+from sc_core.text.facts.numbers import DIGIT
+
 _ONLINE = regex.compile(
     r"""
     (?<![\w.+%-]) [\w.+%-]++ @ [\w-]++ (?:\.[\w-]++)+    # an e-mail address
@@ -26,7 +28,6 @@ _POSTAL = regex.compile(
     regex.VERBOSE,
 )
 _SCHEME = regex.compile(r"^(?:https?://)?(?:www\.)?")
-_DIGIT = regex.compile(r"\d")
 
 
 def known_in(text: str) -> set[str]:
@@ -51,7 +52,7 @@ def without_online(line: str) -> str:
 
 
 def without_postal(line: str) -> str:
-    return _POSTAL.sub("~", line) if _DIGIT.search(line) else line
+    return _POSTAL.sub("~", line) if DIGIT.search(line) else line
 
 
 def _online_in(text: str) -> list[str]:
@@ -59,7 +60,7 @@ def _online_in(text: str) -> list[str]:
 
 
 def _postal_in(text: str) -> list[str]:
-    return _POSTAL.findall(text) if _DIGIT.search(text) else []
+    return _POSTAL.findall(text) if DIGIT.search(text) else []
 
 
 def _online_key(address: str) -> str:

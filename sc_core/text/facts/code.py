@@ -15,6 +15,10 @@ _KEYWORDS = """
 KEYWORDS = frozenset(_KEYWORDS.split())
 _IS_QUERY = regex.compile(r"\bselect\b.{1,2000}?\bfrom\b", regex.IGNORECASE | regex.DOTALL)
 _TABLE = regex.compile(r"\bcreate\s+table\b[^;]*?\)\s*(?:;|$)", regex.IGNORECASE)
+#: Where it is declared, and where it is used. It only looks ahead, so that finds may overlap.
+_ALIAS = regex.compile(
+    r"""\b(?=(?:as|(?:from|join)\s+\w+)\s+["'`]?(\w+)|(\w+)\.[\w"`*])""", regex.IGNORECASE
+)
 _NAME = r"\p{L}[\p{L}_]*+\d{0,2}+(?!\w)"
 _QUALIFIED = regex.compile(rf"(?<=[\s(,=])({_NAME})\.({_NAME})(?![@.]\w)")
 
@@ -33,13 +37,18 @@ def begins_as_query(text: str) -> bool:
     return bool(regex.match(r"\W*(?:sql\s+)?(?:(?i:select)|WITH)\b", text)) and is_query(text)
 
 
+@lru_cache(maxsize=256)
 def is_query(text: str) -> bool:
     return bool(_IS_QUERY.search(text))
 
 
 def is_alias(word: str, text: str) -> bool:
     """Whether a query uses the word as its own name for a table or a column, as with `T2`."""
-    if not (word.isidentifier() and sum(map(str.isdigit, word)) <= 2 and is_query(text)):
+    if not (word.isidentifier() and is_query(text)) or sum(map(str.isdigit, word)) > 2:
         return False
-    uses = rf"\b(?:as|(?:from|join)\s+\w+)\s+[\"'`]?{word}\b|\b{word}\.[\w\"`*]"
-    return bool(regex.search(uses, text, regex.IGNORECASE))
+    return word.lower() in _aliases(text)
+
+
+@lru_cache(maxsize=256)
+def _aliases(query: str) -> set[str]:
+    return {(declared or used).lower() for declared, used in _ALIAS.findall(query)}

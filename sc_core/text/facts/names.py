@@ -5,24 +5,31 @@ script with no capitals, any new word could be a name.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
-from itertools import pairwise
+from functools import cached_property, lru_cache, partial
+from itertools import chain, pairwise
 
 import regex
-import simplemma
 
 from sc_core.text.facts.code import KEYWORDS, is_alias, is_query
-from sc_core.text.tokens import UNSPACED_SCRIPTS, name_parts
+from sc_core.text.facts.english import (
+    UNSPACED_RUN,
+    WORD,
+    is_english,
+    is_english_word,
+    is_in_another_language,
+    is_plainly_english,
+    lemma,
+)
+from sc_core.text.tokens import name_parts
 
-_LETTERS = rf"[\p{{L}}\p{{M}}_--[{UNSPACED_SCRIPTS}]]"
-_WORD = regex.compile(rf"(?<!{_LETTERS}|\d){_LETTERS}++(?:'{_LETTERS}++)*+(?!\d)", regex.VERSION1)
-_UNSPACED_RUN = regex.compile(rf"[{UNSPACED_SCRIPTS}]+")
 #: Hiragana and these particles write only grammar.
 _GRAMMAR = regex.compile(r"[\p{Hiragana}的了是在和与或也都很不请您你我们这那个把被吗呢吧]")
 _CLITIC = regex.compile(r"(?:n't|'(?:s|re|ve|ll|d|m))$")
 _SENTENCE_START = regex.compile(
     r"""(?<=(?:^|\r|(?<!\b(?:Mr|Mrs|Ms|Dr|St|Prof))[.!?:]|["“(])[\s"'“”*_#>()\[\]|•-]{0,12})"""
 )
+#: What follows the name of a function, or of its module.
+_CALLED = regex.compile(r"\(|\.\p{L}+\(")
 #: What follows a person who is spoken to, or who signs.
 _ADDRESSED = regex.compile(r",|'s\b|\s*$")
 _OPENER = regex.compile(
@@ -49,58 +56,51 @@ AFFIX, PARTICLE = 2, 2
 #: the shortest whole. Few names are so long.
 SHORTEST_PART, KEPT_PART, SHORTEST_COMPOUND = 3, 5, 12
 LONGEST_COMPOUND = 48
-#: Where the dictionary has this share of a row's words, a word that it lacks is likely a name.
-ENGLISH_SHARE = 0.75
-#: A text is in another language if it has so many words, and the dictionary under this share.
-FEWEST_WORDS, FOREIGN_SHARE = 3, 0.5
-
-
-def is_english(texts: Sequence[str]) -> bool:
-    """By the words in lower case, of the first few hundred texts."""
-    words = [word for text in texts[:500] for word in _WORD.findall(text[:5000])]
-    parts = [part for word in words for part in word.split("_") if part.lower() == part != ""]
-    return sum(map(_is_english_word, parts)) >= ENGLISH_SHARE * len(parts)
-
-
-def is_in_another_language(text: str) -> bool:
-    """Only if that is plain to see. A word with a capital may be a name, so it does not count."""
-    beginning = text[:1000]
-    if is_query(beginning):  # Its names are often in no dictionary.
-        return False
-    written = regex.findall(r"\p{L}[\p{L}\p{M}]+", beginning)
-    words = [word for word in written if word == word.lower()]
-    # A script with no spaces has a word for about every character or two.
-    unspaced = sum(map(len, _UNSPACED_RUN.findall(beginning))) // 2
-    count = len(words) + unspaced
-    return count >= FEWEST_WORDS and sum(map(_is_english_word, words)) < FOREIGN_SHARE * count
 
 
 class KnownWords:
-    def __init__(self, text: str, in_english: bool) -> None:
+    def __init__(self, texts: Sequence[str], in_english: bool | None) -> None:
+        """Without `in_english`, each text that is held against these has its own language."""
         self._in_english = in_english
-        self._text = text
-        written = set(_WORD.findall(text))
-        self._words = {_key(word) for word in written}
-        self._words |= {_key(part) for word in written for part in name_parts(word)}
+        self._texts = texts
+        self._text = "\n".join(texts)
+        self._words = set[str]().union(*map(_keys_in, texts))
 
     def foreign(self, line: str, whole_text: str) -> list[str]:
-        found = list(self._foreign_values(line))
-        words = list(_WORD.finditer(line))
-        found += [
-            word[0]
-            for word in words
-            if _key(word[0]) not in self._words
-            and self._could_be_name(word, whole_text)
-            and not self._has_form_of(word[0])
-        ]
-        found += self._mixed_names(words)
+        found = list(self._foreign_values(line)) if "'" in line or '"' in line else []
+        if unknown := {word for word in WORD.findall(line) if _key(word) not in self._words}:
+            found += [
+                word[0]
+                for word in WORD.finditer(line)
+                if word[0] in unknown
+                and self._could_be_name(word, whole_text)
+                and not self._has_form_of(word[0])
+            ]
+        found += self._mixed_names(line)
         if not line.isascii():
             found += self._foreign_unspaced(line)
         return found
 
+    def _is_english(self, text: str) -> bool:
+        """Whether a lower-case word of this text that the dictionary lacks is likely a name.
+
+        A row may have several languages, as a translation's does. The text has that of the one
+        which it was made from, so that its new names cannot pass for a language.
+        """
+        if self._in_english is not None:
+            return self._in_english
+        source = max(self._texts, key=partial(_overlap, text), default="")
+        if is_in_another_language(source):
+            return False
+        return is_plainly_english(source) or self._is_mostly_english
+
+    @cached_property
+    def _is_mostly_english(self) -> bool:
+        return is_english([self._text])
+
     def _foreign_values(self, line: str) -> Iterator[str]:
         for literal in _LITERAL.finditer(line):
-            words = _WORD.findall(literal["inside"])
+            words = WORD.findall(literal["inside"])
             is_value = literal["before"] and not literal["is_key"] and len(words) <= LONGEST_VALUE
             # `%Y` and the like are a format.
             if is_value and not regex.fullmatch(r"(?:%\w\W?)+", literal["inside"]):
@@ -112,14 +112,14 @@ class KnownWords:
         line, word = found.string, _CLITIC.sub("", found[0]).strip("_")
         if word.lower() == word.upper():
             return len(word) > (1 if regex.match(r"\p{Hangul}", word) else PARTICLE)
-        is_called = regex.match(r"\(|\.\p{L}+\(", line, pos=found.end())
-        if len(word) < 2 or is_called or is_alias(word, whole_text):
+        if len(word) < 2 or _CALLED.match(line, pos=found.end()) or is_alias(word, whole_text):
             return False
         if word.lower() in KEYWORDS and (not word.istitle() or is_query(whole_text)):
             return False
         if word[0].islower():
             parts = [part for part in name_parts(word) if _key(part) not in self._words]
-            return self._in_english and not all(_is_english_word(part.lower()) for part in parts)
+            is_in_dictionary = all(is_english_word(part.lower()) for part in parts)
+            return not is_in_dictionary and self._is_english(whole_text)
         if word.isupper():
             return not (line.isupper() and is_never_a_name(word.lower()))
         if word in ("True", "False", "None"):
@@ -139,7 +139,7 @@ class KnownWords:
             return True
         if SHORTEST_COMPOUND <= len(key) <= LONGEST_COMPOUND and self._is_compound(key):
             return True
-        return is_never_a_name(key) and _lemma(key) in self._lemmas
+        return is_never_a_name(key) and lemma(key) in self._lemmas
 
     def _is_compound(self, key: str) -> bool:
         """Whether a known word has taken the place of one end of another, as German allows."""
@@ -153,17 +153,17 @@ class KnownWords:
                 return True
         return False
 
-    def _mixed_names(self, words: list[regex.Match[str]]) -> Iterator[str]:
+    def _mixed_names(self, line: str) -> Iterator[str]:
         """One person's first name with another's last."""
-        for first, last in _capitalised_pairs(words):
-            pair, pairs = (_key(first), _key(last)), self._full_names
-            firsts, lasts = self._name_halves
-            if pair not in pairs and pair[0] in firsts and pair[1] in lasts:
+        firsts, lasts = self._name_halves
+        for first, last in _capitalised_pairs(line) if firsts else ():
+            pair = (_key(first), _key(last))
+            if pair not in self._full_names and pair[0] in firsts and pair[1] in lasts:
                 yield f"{first} {last}"
 
     def _foreign_unspaced(self, line: str) -> Iterator[str]:
         """The stretches in which no two neighbours stand together in the known text."""
-        for run in _UNSPACED_RUN.findall(line):
+        for run in UNSPACED_RUN.findall(line):
             shared = [a + b in self._text for a, b in pairwise(run)]
             marked = [
                 " " if before or after or _GRAMMAR.match(character) else character
@@ -179,7 +179,7 @@ class KnownWords:
 
     @cached_property
     def _lemmas(self) -> set[str]:
-        return set(map(_lemma, self._words))
+        return set(map(lemma, self._words))
 
     @cached_property
     def _uncased(self) -> list[str]:
@@ -187,7 +187,7 @@ class KnownWords:
 
     @cached_property
     def _full_names(self) -> set[tuple[str, str]]:
-        pairs = _capitalised_pairs(list(_WORD.finditer(self._text)))
+        pairs = chain.from_iterable(map(_capitalised_pairs, self._texts))
         return {(_key(first), _key(last)) for first, last in pairs}
 
     @cached_property
@@ -197,11 +197,30 @@ class KnownWords:
         return {first for first, _ in names}, {last for _, last in names}
 
 
-def _capitalised_pairs(words: list[regex.Match[str]]) -> Iterator[tuple[str, str]]:
-    for first, last in pairwise(words):
-        is_next = first.string[first.end() : last.start()] == " "
-        if is_next and first[0].istitle() and last[0][0].isupper() and not last[0].isupper():
-            yield first[0], last[0]
+@lru_cache(maxsize=256)
+def _keys_in(text: str) -> set[str]:
+    """Of its words, and of their parts."""
+    written = set(WORD.findall(text))
+    parts = chain.from_iterable(map(name_parts, written))
+    return set(map(_key, chain(written, parts)))
+
+
+def _overlap(text: str, other: str) -> float:
+    """The share of their words that both have."""
+    return len(_keys_in(text) & _keys_in(other)) / max(len(_keys_in(text) | _keys_in(other)), 1)
+
+
+@lru_cache(maxsize=256)
+def _capitalised_pairs(text: str) -> list[tuple[str, str]]:
+    capitalised = [word for word in WORD.finditer(text) if not word[0].islower()]
+    return [
+        (first[0], last[0])
+        for first, last in pairwise(capitalised)
+        if text[first.end() : last.start()] == " "
+        and first[0].istitle()
+        and last[0][0].isupper()
+        and not last[0].isupper()
+    ]
 
 
 @lru_cache(1 << 16)
@@ -214,22 +233,7 @@ def _differ_by_affix(one: str, other: str) -> bool:
     return len(short) > PARTICLE and len(long) - len(short) <= AFFIX and short in long
 
 
-@lru_cache(1 << 16)
-def _lemma(word: str) -> str:
-    return simplemma.lemmatize(word, "en") if word else word
-
-
-@lru_cache(1 << 16)
-def _is_english_word(word: str) -> bool:
-    """In lower case. The dictionary also has `paris` and `john`, with a capital in their lemma."""
-    return (
-        word in KEYWORDS
-        or word == "me"
-        or (simplemma.is_known(word, "en") and _lemma(word).islower())
-    )
-
-
 def is_never_a_name(word: str) -> bool:
     """`please` is not, whereas `mark` and `bill` may be."""
-    is_also_a_name = word not in ("a", "no") and not _lemma(word.title()).islower()
-    return bool(word) and _is_english_word(word) and not is_also_a_name
+    is_also_a_name = word not in ("a", "no") and not lemma(word.title()).islower()
+    return bool(word) and is_english_word(word) and not is_also_a_name

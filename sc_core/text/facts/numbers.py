@@ -21,8 +21,9 @@ _SMALL = (
 )
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 _NUMBER_WORDS = {*_SMALL, *_SCALES}
+#: Most lines have none, which this tells far sooner than the patterns for facts do.
+DIGIT = re.compile(r"\d")
 _LETTERS = re.compile("[a-z]+")
-_DIGIT = re.compile(r"\d")
 _NUMBER_WORD = rf"(?:{'|'.join([*_SMALL, *_SCALES])})\b"
 _SPELLED = regex.compile(
     rf"""
@@ -87,7 +88,7 @@ def foreign(line: str, known: set[str], whole_text: str) -> list[str]:
 
 
 def written_in(text: str) -> Iterator[str]:
-    for written in _WRITTEN.findall(text) if _DIGIT.search(text) else ():
+    for written in _WRITTEN.findall(text) if DIGIT.search(text) else ():
         is_list = not (_AMOUNT.fullmatch(written) or _DECIMAL_COMMA.fullmatch(written))
         yield from written.split(",") if is_list else [written]
 

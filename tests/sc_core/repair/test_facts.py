@@ -228,3 +228,24 @@ def test_an_english_prompt_does_not_make_names_of_a_translations_small_words():
     draft = "Hier wird nur eine Liste angezeigt."
     assert not foreign_facts("Hier wird für euch eine Liste angezeigt.", [prompt, draft])
     assert foreign_facts("Here is a list for nkechi.", [prompt, "Here is a list."]) == ["nkechi"]
+
+
+GERMAN = "Bitte sagen Sie mir, wohin meine Erstattung geschickt wurde und wann sie ankommt."
+
+
+@pytest.mark.parametrize(
+    ("prompt", "draft", "feedback"),
+    [
+        (GERMAN, "We have sent your refund to [NAME].", "give the name"),
+        (f"Translate: {GERMAN}", "Please tell me where it went, [NAME].", "give the name"),
+        ("Who has it?", "It went to [NAME].", "der name fehlt noch immer"),
+        ("Who has it?", "It went to [NAME].", "unknown keys qty sku addr"),
+        ("Please list all of the people who have had a refund.", "ravi, anil, priya, [NAME]", ""),
+        ("Please list all of the people who came.", "ravi kumar and anil mehta and [NAME]", ""),
+    ],
+)
+@pytest.mark.parametrize("name", ["nkechi", "nkechi adaeze okonkwo chukwu obi ezeani nwosu"])
+def test_a_lower_case_name_is_found_whatever_language_the_rest_of_the_row_has(
+    prompt, draft, feedback, name
+):
+    assert "nkechi" in foreign_facts(draft.replace("[NAME]", name), [prompt, draft, feedback])
