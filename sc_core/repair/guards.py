@@ -11,9 +11,9 @@ from sc_core.repair.facts import alters_values, closes_cut_off_json, repeats_a_k
 from sc_core.repair.fluency import REWRITE_REACH, Reader, Window, has_fluency_model, windows
 from sc_core.repair.replies import passes_by_remark
 from sc_core.settings.sections import Settings
-from sc_core.text.edits import changed_part
+from sc_core.text.edits import changed_part, differences
 from sc_core.text.feedback import faults, subjects_of
-from sc_core.text.tokens import Text, is_word, split
+from sc_core.text.tokens import SENTENCE_ENDS, Text, is_word, split
 
 BRACKETS = (("(", ")"), ("[", "]"), ("{", "}"))
 #: About what a word costs the fluency model, in nats, so that dropping one earns a rewrite nothing.
@@ -77,7 +77,7 @@ def objection(
     """A key of `REASONS`, by the rules that need no model. `foreign_facts` is asked apart."""
     if reason := damage(settings, prompt, draft, feedback, text):
         return reason
-    if repeats_a_key(draft, text):
+    if repeats_a_key(draft, text) or _runs_sentences_together(draft, feedback, text):
         return "garbles"
     if closes_cut_off_json(draft, text):
         return "cut_off"
@@ -125,6 +125,23 @@ def _cuts_chatter(draft: Text, feedback: str | None, text: str) -> bool:
     mark = draft.key(len(kept))
     is_quoted_mark = mark in subjects_of(faults(feedback)) and not is_word(mark)
     return is_quoted_mark and draft.tokens[: len(kept)] == kept
+
+
+def _runs_sentences_together(draft: str, feedback: str | None, text: str) -> bool:
+    """Whether a sentence loses its end, and the next follows as it was. That lowers any count."""
+    old, new = changed_part(split(draft), text)
+    # The feedback may ask for the mark itself to go.
+    marks = SENTENCE_ENDS - set(subjects_of(faults(feedback)))
+    if sum(key in marks for key in new.keys) >= sum(key in marks for key in old.keys):
+        return False
+    starts = old.sentence_starts[:-1]
+    for edit in differences(old, new):
+        loses_the_end = not edit.new and not marks.isdisjoint(old.keys[edit.start : edit.end])
+        if not (loses_the_end and edit.end in starts and edit.start not in starts):
+            continue
+        if is_word(old.key(edit.start - 1)) and old.tokens[edit.end][0].isupper():
+            return True
+    return False
 
 
 def _new_flaws(draft: Text, old: Text, new: Text) -> int:

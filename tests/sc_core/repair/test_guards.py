@@ -65,6 +65,23 @@ def test_a_bracket_is_closed_by_one_far_from_the_edit(settings):
     assert objection(settings, "", draft, None, draft.replace("go.", "(go.")) == "garbles"
 
 
+@pytest.mark.parametrize(
+    ("text", "feedback", "reason"),
+    [
+        ("We met at noon It rained all day. We left early.", "too many sentences", "garbles"),
+        ("We met at noon. It rained We left early.", "too many sentences", "garbles"),
+        ("We met at noon It rained all day We left early", "too many sentences", "garbles"),
+        ("We met at noon. We left early.", "too many sentences", None),
+        ("We met at noon, and it rained all day. We left early.", "too many sentences", None),
+        ("We met at noon. It rained all day. We left early", "too many sentences", None),
+        ("We met at noon It rained all day We left early", 'remove every "."', None),
+    ],
+)
+def test_a_full_stop_may_not_simply_be_left_out(settings, text, feedback, reason):
+    draft = "We met at noon. It rained all day. We left early."
+    assert objection(settings, "", draft, feedback, text) == reason
+
+
 def test_a_quote_may_hold_a_quote():
     (fault,) = faults('must start with "Say: "good day". Be brief", not "Hello"')
     assert fault.subjects == ('Say: "good day". Be brief', "Hello")
