@@ -35,7 +35,7 @@ MOST_PROGRESSING = 8
 SHORT_DRAFT = 150
 FEWEST_PASSING = 6
 #: A round tries only so many edits if the text is long, and so slow to edit, or if no fluency model
-#: will choose among many. If none is progress on the draft itself, it tries the second number more.
+#: will choose among many. The first round may try the second number more.
 FEW_CHECKS = 16
 FURTHER_CHECKS = 32
 #: A search ends after so many rounds in a row with no gain. What it finds later is seldom right.
@@ -158,6 +158,8 @@ class Search:
         #: The texts that this round edits, and whether it has more edits of them to try.
         self.parents: list[Node] = []
         self.may_widen = False
+        #: Whether the round has enough to edit again, and looks only for a text that passes.
+        self.keeps_only_repairs = False
         #: This round's texts: those still to check, best first, and those checked and kept.
         self.unchecked: list[Node] = []
         self.kept: list[Node] = []
@@ -172,6 +174,7 @@ class Search:
         self.parents = self._next_to_edit()
         self.frontier = self.frontier[len(self.parents) :]
         self.kept = []
+        self.keeps_only_repairs = False
         self.may_widen = self.is_narrow and self.parents == [self.root]
         self._propose(min(self.limits.checks, FEW_CHECKS) if self.is_narrow else self.limits.checks)
         return len(self.parents)
@@ -189,10 +192,7 @@ class Search:
     def next_wave(self) -> list[Node]:
         """What to check next: nothing, once the rest could not beat what has passed."""
         if self.may_widen and not self.unchecked:
-            self.may_widen = False
-            further = min(self.limits.checks - FEW_CHECKS, FURTHER_CHECKS)
-            if further > 0 and not any(node.is_progress for node in self.kept):
-                self._propose(further, tried=FEW_CHECKS)
+            self._widen()
         passed = [node for node in self.kept if self._passes(node)]
         leader = passed[0] if passed else self.best
         if leader and leader.score.reaches(self.target):
@@ -206,10 +206,25 @@ class Search:
         self.seen.update(node.text for node in wave)
         return wave
 
+    def _widen(self) -> None:
+        """Try less likely edits of the draft, if the likeliest have not repaired it."""
+        self.may_widen = False
+        further = min(self.limits.checks - FEW_CHECKS, FURTHER_CHECKS)
+        if further <= 0 or any(map(self._passes, self.kept)):
+            return
+        has_progress = any(node.is_progress for node in self.kept)
+        # In a long text one large edit, such as a cut, often does what many small ones would not.
+        if self.is_long or not has_progress:
+            self.keeps_only_repairs = has_progress
+            self._propose(further, tried=FEW_CHECKS)
+
     def take(self, node: Node) -> None:
         """Keep a checked text, unless it is worse than its source or a guard objects."""
         source = node.source
         assert source, "The root is never checked."
+        if self.keeps_only_repairs and not self._passes(node):
+            self.seen.remove(node.text)  # A later round may still go that way.
+            return
         if not node.is_gain:
             source.ruled_out += math.exp(node.log_probability - source.log_probability)
         if node.score.value is None or source.score.beats(node.score):

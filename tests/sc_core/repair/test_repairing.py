@@ -270,3 +270,18 @@ def test_a_long_draft_gets_further_edits_only_if_the_first_few_do_nothing(repair
     texts[rank] = draft.replace("bill", "invoice")
     found, rounds, _ = repair(lambda _: dict.fromkeys(texts, 0.004), draft=draft)
     assert found.answer.text == texts[rank] and 16 <= rounds[0]["checks"] <= checks
+
+
+@pytest.mark.parametrize(("whole", "edits"), [(True, 1), (False, 2)])
+def test_of_further_edits_only_a_whole_repair_goes_before_a_likelier_step(repair, whole, edits):
+    draft = DRAFT + " The client will pay." + " We thank you for your patience." * 10
+    step, other_step = draft.replace("bill", "invoice"), draft.replace("client", "customer")
+    repaired = step.replace("client", "customer")
+    idle = {draft + " so" * count: 0.02 for count in range(1, 20)}
+    first = {step: 0.4} | idle | {repaired if whole else other_step: 0.01}
+    found, _, _ = repair(
+        {draft: first, step: {repaired: 0.9}}.__getitem__,
+        draft=draft,
+        terms={"bill": "invoice", "client": "customer"},
+    )
+    assert (found.answer.text, found.answer.edits) == (repaired, edits)
