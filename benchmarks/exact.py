@@ -3,7 +3,6 @@
 python benchmarks/exact.py calls data/bfcl_calls
 python benchmarks/exact.py rules data/bfcl_calls
 python benchmarks/exact.py json
-python benchmarks/exact.py speed
 """
 
 import argparse
@@ -17,7 +16,6 @@ from itertools import islice, permutations
 from pathlib import Path
 
 import json_repair
-import jsonschema
 from json_slips import LOSSES, SLIPS, cases
 
 from sc_core.base.digests import digest
@@ -166,37 +164,6 @@ def measure_rules(folder):
     print_table(["test half", *OUTCOMES], table)
 
 
-def measure_speed(repeats):
-    """Two failing drafts of each kind, one at a time. Both sides have compiled the schema."""
-    drawn = []
-    for kind in SLIPS:
-        pairs = ((c, loaded({"use": "json_schema", "schema": c.schema})) for c in cases(kind, 1))
-        failing = (
-            (case, corrector)
-            for case, corrector in pairs
-            if not passes(corrector, {"prompt": "Give it.", "draft": case.text}, case.text)
-        )
-        for case, corrector in islice(failing, 2):
-            drawn.append((case.text, corrector, jsonschema.Draft202012Validator(case.schema)))
-
-    def ours(text, corrector, _validator):
-        return corrector.correct("Give the record.", text).passed
-
-    def theirs(text, _corrector, validator):
-        return validator.is_valid(json_repair.loads(text))
-
-    systems = {"exact repairs": ours, "json_repair, then jsonschema": theirs}
-    passing = {name: sum(system(*item) for item in drawn) for name, system in systems.items()}
-    seconds = Counter()
-    for item in drawn * repeats:
-        for name, system in systems.items():
-            began = time.perf_counter()
-            system(*item)
-            seconds[name] += (time.perf_counter() - began) / (repeats * len(drawn))
-    table = [[name, f"{1e6 * seconds[name]:.0f}", passing[name]] for name in systems]
-    print_table([f"{len(drawn)} drafts", "microseconds", "pass"], table)
-
-
 def json_by_json_repair(case):
     try:
         return json_repair.repair_json(case.text, schema=case.schema, ensure_ascii=False)
@@ -242,8 +209,6 @@ def main():
     calls.add_argument("--split", choices=("train", "test"), default="test")
     rules = sets.add_parser("rules", help="the rules that guess, on what exact repairs leave")
     rules.add_argument("folder", type=Path)
-    speed = sets.add_parser("speed", help="the time of one repair of JSON, with its checks")
-    speed.add_argument("--repeats", type=int, default=20)
     slips = sets.add_parser("json", help="random documents, with every kind of slip")
     slips.add_argument("--count", type=int, default=200, help="of each kind")
     slips.add_argument("--seed", type=int, default=1)
@@ -252,8 +217,6 @@ def main():
         measure_calls(given.folder, given.split, given.show)
     elif given.set == "rules":
         measure_rules(given.folder)
-    elif given.set == "speed":
-        measure_speed(given.repeats)
     else:
         measure_json(given.count, given.seed, given.show)
 

@@ -120,16 +120,17 @@ def measure(given):
 
     print(f"{len(items)} drafts of {mean(len(s.draft) - 1 for _, s in items):.0f} tokens, ", end="")
     print(f"in inputs of {mean(len(s.input) for _, s in items):.0f}; threads: {given.threads}")
-    print(f"{'':22}mean ms  p95 ms  /patch  /ours  pass  as ours  length")
+    print(f"{'':22}mean ms  p95 ms  /patch  /ours  pass  as ours  as draft  length")
     for name in systems:
         scores = patch.problem.judge(rows, texts[name])
         passing = sum(score.reaches(patch.problem.target) for score in scores)
         same = sum(a == b for a, b in zip(texts[name], texts["ours"], strict=True))
+        unchanged = sum(text == row.draft for text, row in zip(texts[name], rows, strict=True))
         length = sum(map(len, texts[name])) / sum(len(row.draft) for row in rows)
         print(
             f"{name:22}{1000 * mean(each[name]):7.0f}{1000 * np.quantile(each[name], 0.95):8.0f}"
             f"{seconds[name] / seconds['patch']:8.2f}{seconds[name] / seconds['ours']:7.2f}"
-            f"{passing:6}{same:9}{length:8.2f}"
+            f"{passing:6}{same:9}{unchanged:10}{length:8.2f}"
         )
 
 

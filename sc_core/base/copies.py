@@ -5,11 +5,9 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
-
-from filelock import FileLock
 
 from sc_core.base.digests import digest
 from sc_core.base.errors import SelfcorrectError
@@ -51,7 +49,7 @@ def discard_copy(url: str) -> None:
     """It is fetched again at its next use."""
     home = _home(url)
     if (home / "copy").exists():
-        with FileLock(home / "lock"):
+        with _locked(home):
             shutil.rmtree(home / "copy")
         _fresh.clear()
 
@@ -70,7 +68,7 @@ def _refresh(url: str, list_folder: ListFolder) -> Path:
     """Download what is new or changed, and drop what is gone."""
     place, home = place_of_copy(url), _home(url)
     make_private_folder(home)
-    with FileLock(home / "lock"), connected(url) as (files, path):
+    with _locked(home), connected(url) as (files, path):
         listed = _listing(files, path, list_folder)
         names = {key: key.lstrip("/") for key in listed}
         if stranger := next((key for key, name in names.items() if not is_inside(name)), None):
@@ -103,6 +101,12 @@ def _refresh(url: str, list_folder: ListFolder) -> Path:
     elif changed:
         log.info("Downloaded %d of the %d files of %s.", len(changed), len(listed), url)
     return place
+
+
+def _locked(home: Path) -> AbstractContextManager[object]:
+    from filelock import FileLock  # The settings import this module, and few have a remote file.
+
+    return FileLock(home / "lock")
 
 
 def _home(url: str) -> Path:

@@ -5,9 +5,11 @@ import json
 from functools import lru_cache
 from pathlib import Path
 
+_ENCODER = json.JSONEncoder(sort_keys=True)
+
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_ENCODER.encode(parts).encode()).hexdigest()
 
 
 def derive_seed(*parts: object) -> int:

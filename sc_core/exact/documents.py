@@ -2,7 +2,9 @@
 
 import json
 from collections import Counter
+from collections.abc import Callable
 from decimal import Decimal
+from json.encoder import encode_basestring
 from typing import Any, Self
 
 #: What reading a text as JSON, or validating what was read, may raise.
@@ -46,6 +48,13 @@ _DECODER = json.JSONDecoder(
     parse_float=Number, parse_constant=_refuse_constant, object_pairs_hook=unique_keys
 )
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
+#: How to write the commonest values. The encoder takes far longer to start than to write one.
+_PLAIN: dict[type, Callable[[Any], str]] = {
+    str: encode_basestring,
+    int: repr,
+    bool: lambda truth: "true" if truth else "false",
+    type(None): lambda _: "null",
+}
 
 
 def read_json(text: str) -> Any:
@@ -56,16 +65,19 @@ def read_json(text: str) -> Any:
 def with_decimals(document: Any) -> Any:
     """For the validator, which takes a Decimal and refuses any class derived from it."""
     if isinstance(document, dict):
-        return {key: with_decimals(item) for key, item in document.items()}
+        return {
+            key: item if type(item) in _PLAIN else with_decimals(item)
+            for key, item in document.items()
+        }
     if isinstance(document, list):
-        return [with_decimals(item) for item in document]
+        return [item if type(item) in _PLAIN else with_decimals(item) for item in document]
     return Decimal(document) if isinstance(document, Number) else document
 
 
 def write_json(document: Any, indent: str | None = None) -> str:
     """On one line, or over several with `indent` as the margin that it starts at."""
-    if type(document) is int:  # The encoder is slow to start for anything but a string.
-        return repr(document)
+    if write := _PLAIN.get(type(document)):
+        return write(document)
     if isinstance(document, Number):
         return document.digits
     if not (document and isinstance(document, dict | list)):

@@ -24,6 +24,8 @@ CODE_WORDS = {
 }
 ESCAPES = dict(zip("\"'\\/bfnrt", "\"'\\/\b\f\n\r\t", strict=True))
 
+_OPENERS, _QUOTES = frozenset("{[("), frozenset("\"'“‘")
+
 FUNCTION_NAME = r"[^\W\d][\w.-]*+"
 _BLANK = re.compile(r"(?:[\s\ufeff\u200b]++|(?://|(?<=\s)#\s)[^\n]*+|/\*.*?\*/)*+", re.DOTALL)
 #: A comment that says so stands for values that are left out, or disowns the one beside it.
@@ -40,6 +42,9 @@ _CALL = re.compile(rf"""(["']?)({FUNCTION_NAME})\1\(""")
 _BETWEEN_ITEMS = re.compile(",")
 _BETWEEN_MEMBERS = re.compile(r",(?:\s*+,)*+|;")
 _COLON = re.compile(r":|=>?")
+# Most of a faulty text is plain JSON, which these two read in one step each.
+_PLAIN_COMMA = re.compile(r""",[ \n]*+(?=["'\w{\[])""")
+_PLAIN_KEY = re.compile(r""""([^"\\]++)": ?(?=["'\w{\[-])""")
 _CALL_IN_BRACES = re.compile(rf"""\{{["']?({FUNCTION_NAME})\(""")
 _END_OF_BRACES = re.compile(r"""["']?\}["']?""")
 _KEY = re.compile(r"[\w$][\w$-]*+")
@@ -99,13 +104,13 @@ class Reader:
         return values
 
     def value(self) -> Any:
-        if self._take("{"):
-            return unique_keys(self._items("}", self._member))
-        if self._take("["):
-            return self._items("]", self._item)
-        if self._take("("):
-            return self._tuple()
-        if (string := self._string()) is not None:
+        first = self.text[self.place : self.place + 1]
+        if first in _OPENERS:
+            self.place += 1
+            if first == "{":
+                return unique_keys(self._items("}", self._member))
+            return self._items("]", self._item) if first == "[" else self._tuple()
+        if first in _QUOTES and (string := self._string()) is not None:
             return string
         if number := self._match(_NUMBER):
             return _number(number)
@@ -114,8 +119,9 @@ class Reader:
         raise Unclear("no value")
 
     def _skip_blank(self) -> str:
-        blank = self._match(_BLANK)
+        blank = _BLANK.match(self.text, self.place)
         skipped = blank[0] if blank else ""
+        self.place += len(skipped)
         if skipped.strip() and _TELLING_COMMENT.search(skipped):
             raise Unclear("a comment that says the values are not all there, or not real")
         return skipped
@@ -128,6 +134,8 @@ class Reader:
         self._skip_blank()
         while not self._take(closer):
             items.append(read_item())
+            if self._match(_PLAIN_COMMA):
+                continue
             last = self.text[self.place - 1]
             blank = self._skip_blank()
             if self._match(_BETWEEN_MEMBERS if closer == "}" else _BETWEEN_ITEMS):
@@ -152,6 +160,8 @@ class Reader:
         return self.value()
 
     def _member(self) -> tuple[str, Any]:
+        if plain := self._match(_PLAIN_KEY):
+            return plain[1], self._value_of(plain[1], _UNQUOTED)
         before = self.text[max(self.place - WIDEST_INDENT, 0) : self.place].rstrip()
         key = self._string()
         # Without its colon, only its quotes and its place show that a text is a key.

@@ -6,10 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import regex
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from sc_core.data.records import Completion
-from sc_core.text.edits import differences
 from sc_core.text.feedback import faults
 from sc_core.text.tokens import UNSPACED_SCRIPTS, split
 
@@ -28,7 +27,7 @@ LONGEST_HOLE = 3
 _SPACED_LETTER = rf"[^\W{UNSPACED_SCRIPTS}]"
 
 
-class Replacement(BaseModel, strict=True):
+class Replacement(BaseModel, strict=True, defer_build=True):
     find: str
     replace: str
     all: bool = False
@@ -40,7 +39,7 @@ class _Change(NamedTuple):
     new: str
 
 
-_REPLACEMENTS = TypeAdapter(list[Replacement])
+_REPLACEMENTS = TypeAdapter(list[Replacement], config=ConfigDict(defer_build=True))
 
 
 def as_edited_text(reply: Completion, text: str) -> Completion:
@@ -86,6 +85,8 @@ def leaves_a_hole(text: str, feedback: str | None, edited: str) -> bool:
 
     Told that `house,` has a comma, a model may replace all of that with nothing, which passes.
     """
+    from sc_core.text.edits import differences  # Exact repairs should not wait for its imports.
+
     banned = {subject.lower() for fault in faults(feedback) for subject in fault.subjects}
     old = split(text)
     for start, end, new in differences(old, split(edited)):

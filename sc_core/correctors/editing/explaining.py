@@ -3,8 +3,6 @@
 from itertools import groupby
 from typing import Literal, TypedDict
 
-import Levenshtein
-
 from sc_core.correctors.editing.text import Token, spelled, words
 
 Action = Literal["keep", "delete", "insert", "move_from", "move_to"]
@@ -18,6 +16,8 @@ class Edit(TypedDict):
 
 def explain(draft: str, text: str) -> list[Edit]:
     """Those that are not deleted or moved from spell the text."""
+    import Levenshtein  # Every result can be explained, and few are.
+
     old, new = words(draft), words(text)
     marked: list[tuple[Action, Token]] = []
     for kind, a, b, c, d in Levenshtein.opcodes([t.text for t in old], [t.text for t in new]):
