@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from sc_core.base.digests import derive_seed
 from sc_core.data.records import Completion, Row, Score
@@ -60,7 +62,8 @@ class EarlyRetry:
     step: str
     #: The text that it asks about.
     current: Candidate
-    #: Waits for the reply.
+    request: Future[Any]
+    #: Waits for the reply, and gives the same one each time.
     result: Callable[[], Completion]
 
 

@@ -8,6 +8,7 @@ from sc_core.correctors.base import Proposer
 from sc_core.repair.candidates import Costs, Trajectory
 from sc_core.repair.drafts import check
 from sc_core.repair.policy import CORRECT, EXACT, GUESSING, RETRIES, RULES, Policy
+from sc_core.repair.racing import Overtaken, Race
 from sc_core.repair.replacements import EDIT
 from sc_core.repair.steps.base import Step, Wave
 from sc_core.repair.steps.baselines import Reasking, Resampling, Voting
@@ -53,6 +54,7 @@ def repair(trajectories: list[Trajectory], policy: Policy) -> list[Costs]:
         step = STEPS[name](name, policy, trajectories)
         if name == CORRECT and policy.steered:
             start_early(step, policy.steps[place + 1 :])
+            step.race = _race(step)
         if policy.steered or not step.needs_value:
             spent += take_step(step)
     for each in trajectories:
@@ -62,26 +64,60 @@ def repair(trajectories: list[Trajectory], policy: Policy) -> list[Costs]:
 
 def take_step(step: Step) -> list[Costs]:
     rounds_before = {each: len(each.tried) for each in step.origins}
-    spent = []
-    for _ in range(step.rounds):
-        if not step.live:
-            spent.append(Costs(float, seconds=0.0))
-            continue
-        began, costs = time.perf_counter(), Costs(float)
-        checked = Wave()
-        for wave in step.propose(costs):
-            checked += _check(step, wave, costs)
-        step.choose(grouped(checked))
+    spent = [Costs(float, seconds=0.0) for _ in range(step.rounds)]
+    is_overtaken = False
+    for costs in spent:
+        if not step.live or is_overtaken:
+            break
+        began = time.perf_counter()
+        try:
+            _take_round(step, costs)
+        except Overtaken:
+            is_overtaken = True
         costs["seconds"] = time.perf_counter() - began
-        spent.append(costs)
     for each, origin in step.origins.items():
         if step.name not in RETRIES:
             each.done |= {(step.name, origin.text)}
         if step.name in GUESSING:
             _deliver_or_suggest(step, each, rounds_before[each])
         if step.name == CORRECT and (record := step.policy.track_record):
-            record.add(origin.score.feedback, not step.policy.falls_short(each.answer.score))
+            is_delivered = not step.policy.falls_short(each.answer.score)
+            if is_overtaken and not is_delivered:  # What would have come of it is not known.
+                spent[-1]["overtaken"] += 1
+            else:
+                record.add(origin.score.feedback, is_delivered)
     return spent
+
+
+def _take_round(step: Step, costs: Costs) -> None:
+    if step.race:
+        step.race.check()
+    checked = Wave()
+    for wave in step.propose(costs):
+        checked += _check(step, wave, costs)
+    step.choose(grouped(checked))
+
+
+def _race(correcting: Step) -> Race | None:
+    """None unless every draft has an early retry. A suggestion that is wanted is waited for."""
+    policy = correcting.policy
+    # On copies, since the retry's own step must find the drafts as the corrector leaves them.
+    trials = [
+        (early, each.copy())
+        for each in correcting.live
+        if (early := each.early_retry)
+        and early.current is each.current
+        and policy.trust.allows(CORRECT, each.current.score.feedback)
+    ]
+    if not trials or len(trials) < len(correcting.live):
+        return None
+
+    def all_pass() -> bool:
+        for name, copies in grouped((early.step, copy) for early, copy in trials).items():
+            take_step(STEPS[name](name, policy, copies))
+        return all(copy.answer.score.reaches(policy.tools.target) for _, copy in trials)
+
+    return Race([early.request for early, _ in trials], all_pass)
 
 
 def _check(step: Step, wave: Wave, costs: Costs) -> Wave:

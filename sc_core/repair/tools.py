@@ -10,7 +10,8 @@ from sc_core.data.records import Completion, Decoding, Prompt, Request, prompt_m
 from sc_core.generators.base import Generator
 from sc_core.problems.base import Problem
 from sc_core.problems.survey import retries
-from sc_core.repair.candidates import Candidate, Trajectory
+from sc_core.repair.candidates import Candidate, EarlyRetry, Trajectory
+from sc_core.repair.racing import Race
 from sc_core.repair.replacements import ASK_FOR_EDITS, EDIT, as_edited_text
 
 ASK_FOR_ANSWER = "Feedback: {feedback}\nGive only the corrected answer."
@@ -46,7 +47,10 @@ class Tools:
         """The problem, for any call that may run the user's code."""
         return nullcontext(self.problem)
 
-    def correct(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
+    def correct(
+        self, requests: Sequence[Request], decoding: Decoding, race: Race | None = None
+    ) -> list[Completion]:
+        """Only tools that start retries are given a `race`. They may then raise Overtaken."""
         assert self.corrector
         return self.corrector.correct(requests, decoding)
 
@@ -65,10 +69,8 @@ class Tools:
             for each, (reply,) in zip(trajectories, samples, strict=True)
         ]
 
-    def start_retries(
-        self, step: str, trajectories: Sequence[Trajectory]
-    ) -> list[Callable[[], Completion]]:
-        """As `retry`, but each function waits for its answer. Empty if none can be started."""
+    def start_retries(self, step: str, trajectories: Sequence[Trajectory]) -> list[EarlyRetry]:
+        """As `retry`, but without waiting. Empty if none can be started."""
         return []
 
     def sample(

@@ -1,16 +1,16 @@
 """Asking the user's model again, so that a server's error costs no row the text that it has."""
 
 import logging
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cached_property, partial
 
 from sc_core.base.errors import SelfcorrectError, TransientError
 from sc_core.data.records import Completion, Decoding, Prompt, Request
 from sc_core.generators import generator_kind, is_local
 from sc_core.generators.base import Skipped
-from sc_core.repair.candidates import Trajectory
-from sc_core.repair.racing import in_background
+from sc_core.repair.candidates import EarlyRetry, Trajectory
+from sc_core.repair.racing import Race, in_background
 from sc_core.repair.tools import Tools
 
 #: A retry that ended in an error is counted as `dropped_server_error`.
@@ -21,6 +21,9 @@ log = logging.getLogger("selfcorrect")
 class ForgivingTools(Tools):
     """Training stops at such an error and resumes later. An application cannot resume."""
 
+    #: The calls of a corrector on this machine that were given to `_worker`.
+    _running: Sequence[Future[list[Completion]]] = ()
+
     @property
     def _asks_a_server(self) -> bool:
         if self.generator is None or generator_kind(self.settings) is None:
@@ -30,16 +33,34 @@ class ForgivingTools(Tools):
 
         return not is_local(self.settings) and isinstance(self.generator(), ServerGenerator)
 
-    def correct(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
+    def correct(
+        self, requests: Sequence[Request], decoding: Decoding, race: Race | None = None
+    ) -> list[Completion]:
+        work = partial(self._correct, requests, decoding)
+        if race is None:
+            wait(self._running)
+            return work()
+        if self.settings.corrector.base_url:
+            made = in_background(work)
+        else:
+            made = self._worker.submit(work)
+            self._running = [*(each for each in self._running if not each.done()), made]
+        race.wait_for([made])
+        return made.result()
+
+    @cached_property
+    def _worker(self) -> ThreadPoolExecutor:
+        """An overtaken call may still be using the model, so later ones queue behind it."""
+        return ThreadPoolExecutor(1, thread_name_prefix="corrector")
+
+    def _correct(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
         try:
             return super().correct(requests, decoding)
         except TransientError as error:
             log.warning("The corrector's server failed, so the next step is tried. %s", error)
             return [Completion(each.text, skipped=SERVER_ERROR) for each in requests]
 
-    def start_retries(
-        self, step: str, trajectories: Sequence[Trajectory]
-    ) -> list[Callable[[], Completion]]:
+    def start_retries(self, step: str, trajectories: Sequence[Trajectory]) -> list[EarlyRetry]:
         # A model on this machine would only take the cores from the corrector.
         if not self._asks_a_server:
             return []
@@ -48,7 +69,10 @@ class ForgivingTools(Tools):
         def reply(place: int) -> Completion:
             return replies.result()[place]
 
-        return [partial(reply, place) for place in range(len(trajectories))]
+        return [
+            EarlyRetry(step, each.current, replies, partial(reply, place))
+            for place, each in enumerate(trajectories)
+        ]
 
     def sample(
         self, prompts: Sequence[Prompt], samples: int, seeds: Sequence[int]

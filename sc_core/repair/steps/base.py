@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from sc_core.repair.candidates import Candidate, Costs, Trajectory
 from sc_core.repair.policy import Policy
+from sc_core.repair.racing import Race
 
 #: Candidates that are checked together, each with the draft that it is for.
 Wave = list[tuple[Trajectory, Candidate]]
@@ -27,6 +28,8 @@ class Step(ABC):
         self.origins = {each: each.current for each in trajectories if self.wants(each)}
         #: The drafts that it still works on.
         self.live = list(self.origins)
+        #: If retries that pass may end it.
+        self.race: Race | None = None
 
     @property
     def rounds(self) -> int:

@@ -5,7 +5,7 @@ from functools import partial
 
 from sc_core.base.grouping import grouped
 from sc_core.data.records import Completion
-from sc_core.repair.candidates import Candidate, Costs, EarlyRetry, Trajectory, tally
+from sc_core.repair.candidates import Candidate, Costs, Trajectory, tally
 from sc_core.repair.gaming import silences_checker
 from sc_core.repair.policy import CORRECT, RETRIES, WHOLE_RETRIES, Policy
 from sc_core.repair.replacements import leaves_a_hole
@@ -107,8 +107,8 @@ def start_early(correcting: Step, later_steps: Sequence[str]) -> None:
     for step, trajectories in grouped(racers).items():
         # Copies, since the corrector changes them meanwhile.
         started = correcting.tools.start_retries(step, [each.copy() for each in trajectories])
-        for each, result in zip(trajectories, started, strict=False):
-            each.early_retry = EarlyRetry(step, each.current, result)
+        for each, early in zip(trajectories, started, strict=False):
+            each.early_retry = early
 
 
 def _is_likely_declined(policy: Policy, trajectory: Trajectory) -> bool:

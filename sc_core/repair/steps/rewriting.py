@@ -28,7 +28,8 @@ class Rewriting(Drawing):
         for decoding in filter(None, dict.fromkeys(decodings)):
             places = [place for place, wanted in enumerate(decodings) if wanted == decoding]
             requests = [self._request(waiting[place], redraw) for place in places]
-            for place, made in zip(places, self.tools.correct(requests, decoding), strict=True):
+            corrections = self.tools.correct(requests, decoding, self.race)
+            for place, made in zip(places, corrections, strict=True):
                 texts[place].append(made)
         if not redraw:
             for place, made in self._further_samples(waiting):
@@ -89,8 +90,8 @@ class Rewriting(Drawing):
                 requests.append(replace(self._request(each, 0), seed=seed))
         if not requests:
             return []
-        sampled = self.tools.correct(requests, replace(self.limits.decoding(), mode="sample"))
-        return list(zip(places, sampled, strict=True))
+        sampling = replace(self.limits.decoding(), mode="sample")
+        return list(zip(places, self.tools.correct(requests, sampling, self.race), strict=True))
 
 
 class Unaided(Step):

@@ -20,9 +20,9 @@ class Searching(Step):
         super().__init__(name, policy, trajectories)
         self.searches = [Search(each, self.tools) for each in self.live]
         # Loading is no part of any draft's time.
-        for search in self.searches:
-            assert self.tools.corrector
+        if self.searches and self.tools.corrector:
             self.tools.corrector.warm()
+        for search in self.searches:
             if search.has_reader:
                 search.reader.model.load()
 

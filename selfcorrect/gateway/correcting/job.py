@@ -6,16 +6,16 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from sc_core.base.errors import SelfcorrectError, exit_as_error
 from sc_core.correctors.base import Proposal, Proposer
 from sc_core.data.records import Completion, Decoding, Request, Row
 from sc_core.problems.base import Problem
-from sc_core.repair.candidates import Candidate, Trajectory
+from sc_core.repair.candidates import Candidate, EarlyRetry, Trajectory
 from sc_core.repair.policy import CORRECT, Policy
-from sc_core.repair.racing import in_background
+from sc_core.repair.racing import Race, in_background
 from sc_core.repair.tools import Tools, read_retry, retry_request
 from selfcorrect.api.loaded import begin, finish
 from selfcorrect.api.results import Correction
@@ -99,10 +99,12 @@ class Job:
             self._has_turn = True
         self.check_time()
 
-    def results(self, futures: list[Future[T]]) -> list[T]:
+    def results(self, futures: list[Future[T]], race: Race | None = None) -> list[T]:
         self._pending += futures
         if self._abandoned:
             self.abandon()
+        if race:
+            race.wait_for(futures)
         return [future.result() for future in futures]
 
     @contextmanager
@@ -110,8 +112,10 @@ class Job:
         """Others have the turn meanwhile."""
         self.check_time()
         had_turn = self._give_turn()
-        self.stage = stage
+        before, self.stage = self.stage, stage
         yield
+        if before == "corrector":  # As when an early retry is checked meanwhile.
+            self.stage = before
         if had_turn:
             self.take_turn(is_new=False)
 
@@ -141,16 +145,18 @@ class _SharedTools(Tools):
             return super().checker()
         return self.job.own_checker()
 
-    def correct(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
+    def correct(
+        self, requests: Sequence[Request], decoding: Decoding, race: Race | None = None
+    ) -> list[Completion]:
         """The calls of a corrector that writes whole texts join those of other jobs in a batch."""
         if isinstance(self.corrector, Proposer):
             self.job.take_turn()
             return super().correct(requests, decoding)
         if self.job.engine.has_remote_corrector:
-            return self._ask_the_correctors_server(requests, decoding)
+            return self._ask_the_correctors_server(requests, decoding, race)
         batcher = self.job.engine.corrections
         with self.job.waiting_for("corrector"):
-            made = self.job.results([batcher.put(request, decoding) for request in requests])
+            made = self.job.results([batcher.put(request, decoding) for request in requests], race)
         self.job.take_turn(is_new=False)  # The guards' fluency model is shared too.
         return made
 
@@ -162,15 +168,14 @@ class _SharedTools(Tools):
         (trajectory,) = trajectories
         return [self._received(step, trajectory, partial(self._ask, step, trajectory))]
 
-    def start_retries(
-        self, step: str, trajectories: Sequence[Trajectory]
-    ) -> list[Callable[[], Completion]]:
+    def start_retries(self, step: str, trajectories: Sequence[Trajectory]) -> list[EarlyRetry]:
         # A model on this machine would only take the cores from the corrector.
         if not self.job.engine.is_remote:
             return []
         (trajectory,) = trajectories
         reply = in_background(partial(self._ask, step, trajectory))
-        return [partial(self._received, step, trajectory, reply.result)]
+        result = cache(partial(self._received, step, trajectory, reply.result))
+        return [EarlyRetry(step, trajectory.current, reply, result)]
 
     def _ask(self, step: str, trajectory: Trajectory) -> Completion:
         return (self.job.ask_again or self._ask_the_generator)(step, trajectory)
@@ -186,12 +191,17 @@ class _SharedTools(Tools):
         return made
 
     def _ask_the_correctors_server(
-        self, requests: Sequence[Request], decoding: Decoding
+        self, requests: Sequence[Request], decoding: Decoding, race: Race | None
     ) -> list[Completion]:
         """In no batch, where all would wait for the slowest. If it fails, the policy goes on."""
         with self.job.waiting_for("corrector"):
+            ask = partial(super().correct, requests, decoding)
+            if race:
+                reply = in_background(ask)
+                race.wait_for([reply])
+                ask = partial(reply.result)
             try:
-                made = super().correct(requests, decoding)
+                made = ask()
             except SelfcorrectError as error:
                 self.job.errors.append(("corrector", str(error)))
                 made = [Completion(each.text, skipped="server_error") for each in requests]
