@@ -37,14 +37,14 @@ PEERS = ["generate", *LLAMAS, "ctranslate2_int8", "openvino_int8"]
 
 
 def failing(patch, rewriter, given):
-    """Rows and their starts, in the order of a hash. The first is for warming up."""
+    """Rows with their requests and starts, in the order of a hash. The first is for warming up."""
     lines = sorted(given.file.read_text(encoding="utf-8").splitlines(), key=digest)
     for row in (patch.read_row(json.loads(line)) for line in lines):
         if given.tokens[0] <= len(rewriter.model.tokens.encode(row.draft)) <= given.tokens[1]:
             (score,) = patch.problem.judge([row], [row.draft])
             if score.value is not None and not score.reaches(patch.problem.target):
                 request = Request(prompt_text(row.prompt), row.draft, score.feedback)
-                yield row, rewriter.start(request)
+                yield row, request, rewriter.start(request)
 
 
 def speculating(model):
@@ -106,10 +106,14 @@ def measure(given):
         rewriter = rewriters.causal(CAUSAL_MODEL, given.run, compute, given.causal)
     found = failing(patch, rewriter, given)
     warm_up, *items = (item for _, item in zip(range(given.rows + 1), found, strict=False))
-    rows = [row for row, _ in items]
+    rows, _, starts = zip(*items, strict=True)
 
     def timed(write):
-        return lambda item: rewriter.text(write(item[1], len(item[1].draft) + SPARE), item[0].draft)
+        def rewrite(item):
+            _, request, start = item
+            return rewriter.text(write(start, len(start.draft) + SPARE), request)
+
+        return rewrite
 
     systems = {"patch": lambda item: patch.correct_rows([item[0]])[0].text}
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
@@ -118,8 +122,8 @@ def measure(given):
         each = {name: [] for name in systems}
         seconds, texts = interleaved(systems, items, 1, warm_up, each)
 
-    print(f"{len(items)} drafts of {mean(len(s.draft) - 1 for _, s in items):.0f} tokens, ", end="")
-    print(f"in inputs of {mean(len(s.input) for _, s in items):.0f}; threads: {given.threads}")
+    print(f"{len(items)} drafts of {mean(len(s.draft) - 1 for s in starts):.0f} tokens, ", end="")
+    print(f"in inputs of {mean(len(s.input) for s in starts):.0f}; threads: {given.threads}")
     print(f"{'':22}mean ms  p95 ms  /patch  /ours  pass  as ours  as draft  length")
     for name in systems:
         scores = patch.problem.judge(rows, texts[name])

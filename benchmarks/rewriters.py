@@ -33,8 +33,8 @@ class Rewriter:
     #: The same weights, for the peers.
     folder: Path
     start: Callable[[Request], Start]
-    #: From the new ids and the draft to the corrected text.
-    text: Callable[[list[int], str], str]
+    #: From the new ids to the corrected text.
+    text: Callable[[list[int], Request], str]
 
 
 def causal(model, run, compute, folder):
@@ -54,7 +54,7 @@ def causal(model, run, compute, folder):
         ids, _ = corrector.encode_input(request.prompt, request.text, request.feedback)
         return corrector.start(ids, request, Decoding())
 
-    def text(ids, _draft):
+    def text(ids, _request):
         return corrector.tokens.decode(ids)
 
     return Rewriter(corrector.decoder(Decoding()), folder, start, text)
@@ -69,8 +69,9 @@ def prompted(model, compute):
         ids, _ = local.encode_prompt(conversation(request, corrector.examples_for(request)))
         return Start(ids, draft=[*local.tokens.encode(request.text.strip()), local.tokens.ends[0]])
 
-    def text(ids, draft):
-        return corrected_text(local.tokens.decode(ids), draft)
+    def text(ids, request):
+        shown = corrector.examples_for(request)
+        return corrected_text(local.tokens.decode(ids), request.text, shown)
 
     return Rewriter(local.in_int8(start(Request("", "A", None)).input), local.folder, start, text)
 

@@ -176,15 +176,24 @@ class LocalGenerator(Generator):
 
     def _speculate(self, starts: list[Start], decoding: Decoding) -> list[Decoded]:
         if not any(self.in_int8(start.input) for start in starts):
-            return decode(self.model, starts, decoding, self.longest) if starts else []
+            limits = list(map(self._longest_rewrite, starts))
+            batch = decode(self.model, starts, decoding, max(limits)) if starts else []
+            # So that no text depends on the others of its batch.
+            return [
+                Decoded(out.ids[:limit], out.cut_off or len(out.ids) >= limit)
+                for out, limit in zip(batch, limits, strict=True)
+            ]
         outputs = []
         for start in starts:
-            # What goes on for much longer is no rewrite, unless the model reasons first.
-            longest = self.longest
-            if not self._may_reason:
-                longest = min(longest, 2 * len(start.draft) + SPARE_TOKENS)
-            outputs += decode(self.in_int8(start.input) or self.model, [start], decoding, longest)
+            model = self.in_int8(start.input) or self.model
+            outputs += decode(model, [start], decoding, self._longest_rewrite(start))
         return outputs
+
+    def _longest_rewrite(self, start: Start) -> int:
+        """What goes on for much longer is no rewrite, unless the model reasons first."""
+        if self._may_reason:
+            return self.longest
+        return min(self.longest, 2 * len(start.draft) + SPARE_TOKENS)
 
     @property
     def _may_reason(self) -> bool:

@@ -48,9 +48,10 @@ class ToolCalls(ReadyValue):
         from sc_core.values.call_guesses import guess_calls  # Its dictionary is slow to import.
 
         # An answer in words may be what was asked for, and then no call is looked for in it.
-        if not self._demands(row).needs_calls(text):
+        demands = self._demands(row)
+        if not (demands.tools and demands.needs_calls(text)):
             return []
-        guessed = guess_calls(text, prompt_text(row.prompt), self._tools(row))
+        guessed = guess_calls(text, prompt_text(row.prompt), demands.tools)
         return [guessed] if guessed else []
 
     def _demands(self, row: Row) -> Demands:

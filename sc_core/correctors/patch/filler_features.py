@@ -182,7 +182,7 @@ def _anywhere(reading: Reading, fillers: list[Text]) -> tuple[np.ndarray, np.nda
     subject = reading.subject.string.lower()
     subject_stem = subject[: max(len(subject) - 1, SHORTEST_STEM)] or NO_SUBJECT
     written = [filler.string for filler in fillers]
-    columns = [
+    columns: list[np.ndarray | list[bool]] = [
         log_counts(np.array(list(map(len, fillers)))),
         log_counts(added.lengths),
         unigrams.reduce(np.minimum, of_unigrams),

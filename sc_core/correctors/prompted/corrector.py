@@ -115,7 +115,7 @@ class PromptedCorrector(Corrector):
 
 def _read(request: Request, shown: Sequence[WorkedExample], reply: Completion) -> Completion:
     """A reply that cannot be used is counted by its reason, and leaves the text as it is."""
-    text = corrected_text(reply.text, request.text)
+    text = corrected_text(reply.text, request.text, shown)
     own = "\n".join([request.prompt, request.text, request.feedback or ""])
     if reply.skipped:
         reason = reply.skipped

@@ -72,7 +72,11 @@ _PROGRAM = regex.compile(
     r"^[ \t]*(?:export |async |pub )*(?:function|def|fn|func|class) \w+.*[{:][ \t]*$",
     regex.MULTILINE,
 )
-_PLAN = regex.compile(r'\A\s*(?:(?:"[^\n]*" replaces? |Fix: )[^\n]*\n+)+')
+#: The plans that `_plan` writes, for swaps and for programs.
+_PLANS = (
+    regex.compile(r'\A\s*(?:"[^\n]*" replaces? [^\n]*\n+)+'),
+    regex.compile(r"\A\s*(?:Fix: [^\n]*\n+)+"),
+)
 _FENCED = regex.compile(r"\s*```[\w+-]*\n(.*?)\n?```\s*", regex.DOTALL)
 
 
@@ -92,10 +96,12 @@ def built_in_examples(request: Request) -> list[WorkedExample]:
     return list(BUILT_IN_PROGRAMS) if _PROGRAM.search(request.text) else BUILT_IN_EXAMPLES
 
 
-def corrected_text(reply: str, draft: str) -> str:
+def corrected_text(reply: str, draft: str, shown: Sequence[WorkedExample]) -> str:
     """The reply without a plan or a code fence of its own, and with the draft's outer spaces."""
-    if not _PLAN.match(draft):
-        reply = _PLAN.sub("", reply)
+    for plan in _PLANS:
+        # With no such plan to imitate, a line like one belongs to the text, as in a commit message.
+        if any(plan.match(_plan(example)) for example in shown) and not plan.match(draft):
+            reply = plan.sub("", reply)
     if "```" not in draft and (fenced := _FENCED.fullmatch(reply)):
         reply = fenced[1]
     start = len(draft) - len(draft.lstrip())

@@ -200,6 +200,22 @@ def test_a_local_model_rewrites_in_8_bits_and_stops_when_it_rambles(learned, tin
     assert 0 < made.tokens < 80
 
 
+def test_a_first_line_that_only_looks_like_a_plan_is_kept(learned, server):
+    fixed = "Fix: close the file\n\nIt stayed open."
+    server.script = in_turn(answer(choice(fixed)))
+    request = Request("", fixed.removeprefix("Fix: "), 'must start with "Fix: "')
+    (made,) = learned([]).correct([request], Decoding())
+    assert made.text == fixed
+
+
+def test_in_float32_too_a_rewrite_that_rambles_stops_whatever_else_is_in_its_batch(learned, tiny):
+    changes = {"corrector.base_url": None, "corrector.model": tiny("llama")}
+    corrector = learned([], changes | {"compute.precision": "float32"})
+    short, long = (Request("", text, WRONG_WORD) for text in ("cat", "the cat sat " * 6))
+    (alone,) = corrector.correct([short], Decoding())
+    assert 0 < alone.tokens < 80 and corrector.correct([short, long], Decoding())[0] == alone
+
+
 def test_for_a_program_the_model_first_says_what_to_fix_and_that_line_is_dropped(learned, server):
     draft = "function one(): number {\n  return '1';\n}"
     fixed = draft.replace("'1'", "1")
