@@ -13,14 +13,12 @@ from sc_core.repair.fluency_models import FluencyModel
 from sc_core.settings.sections import Settings
 from sc_core.text.edits import differences
 from sc_core.text.feedback import faults, subjects_of
-from sc_core.text.tokens import Text, split
+from sc_core.text.tokens import LONG_TEXT, Text, split
 
 #: How many tokens of its sentence are read before an edit, at least, and how many after it.
 TOKENS_BEFORE = 20
 TOKENS_AFTER = 6
-#: The edits of a text of more tokens than this lie far apart, so each one's context is paid for
-#: anew. Less of it is read then.
-LONG_TEXT = 64
+#: The edits of a long text lie far apart, so each one's context is paid for anew. Less is read.
 TOKENS_BEFORE_IF_LONG = 5
 TOKENS_AFTER_IF_LONG = 3
 #: A change of marks alone that is made at many places is read at so many of them.

@@ -28,6 +28,8 @@ Gram = tuple[str, ...]
 #: A word's stem is its first few letters. Short words, which are mostly function words, have none.
 STEM_LETTERS = 6
 SHORTEST_STEMMED_WORD = 4
+#: In tokens. Where the work on a text grows with its length, less is done past this.
+LONG_TEXT = 64
 #: Strings of fewer characters are cached apart, so that their number does not push out the drafts.
 SHORT_STRING = 100
 

@@ -5,21 +5,23 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+import regex
 
 from sc_core.correctors.patch.knowledge import EPSILON, VECTOR_WIDTH, Knowledge
 from sc_core.text.corpus import QUESTION_WORDS
 from sc_core.text.feedback import Fault, faults
-from sc_core.text.tokens import EDGE, Gram, Text, is_word, split
+from sc_core.text.tokens import EDGE, LONG_TEXT, Gram, Text, is_word, split
 
 #: In tokens. Up to the first length a phrase is compared like a word. Past the second it is a
 #: passage, which can only be copied.
 SHORT_PHRASE = 4
 LONG_PHRASE = 8
-LONG_TEXT = 64
 #: Only the first few faults of the feedback are read. Later rounds get to the others.
 MOST_FAULTS = 4
 #: A word is looked for in the logs' phrases if more than this share of like questions have it.
 LIKELY_SHARE = 0.5
+#: Unlike `p`, `[name]` or a whole sentence. In a script without capitals one letter may be a word.
+_TERM = regex.compile(r"(?=\p{Lo}|...)\w(?:.*\w)?")
 
 
 class Reading:
@@ -55,8 +57,7 @@ class Reading:
         # Only so many new words get a vector, so those that matter most come first.
         wanted = [*quoted, *asked, *self.text.tokens, *self.prompt.tokens]
         # A long text has many, and they matter only for finding where a lacking word belongs.
-        lacks_the_subject = len(self.subject) <= LONG_PHRASE and not self.mentions(self.subject)
-        if len(self.text) > LONG_TEXT and not (self.subject.words and lacks_the_subject):
+        if len(self.text) > LONG_TEXT and not self._lacks_a_word():
             wanted = []
         self._new_vectors = self.vectors.of_new(wanted)
         #: [2, VECTOR_WIDTH]
@@ -65,6 +66,12 @@ class Reading:
         self.token_vectors = self.word_vectors(self.text.tokens)
         #: [the question's words, VECTOR_WIDTH]
         self.question_vectors = self.word_vectors(asked or [EDGE])
+
+    def _lacks_a_word(self) -> bool:
+        """Whether the subject is lacking, and has a meaning. A letter or a form has none."""
+        subject = self.subject
+        is_term = len(subject) <= LONG_PHRASE and _TERM.fullmatch(subject.string)
+        return bool(is_term) and not self.mentions(subject)
 
     def fault_numbers(self, missing: int) -> tuple[int, int]:
         """The fault's first two numbers, as in `has 12 words, not 10`."""
