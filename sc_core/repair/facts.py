@@ -11,7 +11,7 @@ import Levenshtein
 import regex
 from rapidfuzz.distance import OSA
 
-from sc_core.text.facts import own_facts
+from sc_core.text.facts import foreign_to, own_facts
 from sc_core.text.feedback import faults
 
 # A string may lack its closing quote, as the text may be cut off.
@@ -32,7 +32,7 @@ def foreign_facts(text: str, own: Sequence[str]) -> list[str]:
     `own` is the row's prompt, draft and feedback. The first call indexes them, and later ones
     read only the lines that are new.
     """
-    return own_facts(*own).foreign(text)
+    return list(foreign_to(text, *own))
 
 
 def foreign_identifiers(text: str, own: Sequence[str]) -> list[str]:

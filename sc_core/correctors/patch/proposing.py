@@ -22,7 +22,7 @@ from sc_core.correctors.patch.penalties import (
 )
 from sc_core.correctors.patch.reading import Reading
 from sc_core.text.edits import Edit, Scope, scoped
-from sc_core.text.facts import own_facts
+from sc_core.text.facts import foreign_to
 
 #: Spans are weighed until they hold this much of the probability that the text is edited.
 SPAN_MASS = 0.99
@@ -48,14 +48,14 @@ def propose(network: PatchNetwork, reading: Reading, most: int, most_spans: int)
         _pool(edit_scores, edits, log_probability - penalty)
 
     old = reading.text.string
-    facts = own_facts(reading.prompt.string, old, reading.feedback.string)
+    own = (reading.prompt.string, old, reading.feedback.string)
     text_scores = {old: keep}
     for edits in sorted(edit_scores, key=lambda edits: -edit_scores[edits]):
         if len(text_scores) > most:
             break
         new = reading.view.patterns.spacing.apply(reading.text, edits)
         # Shared words and pieces of the row can still add up to a fact that the row lacks.
-        if not facts.foreign(new):
+        if not foreign_to(new, *own):
             _pool(text_scores, new, edit_scores[edits] - self_comparison_penalty(old, new))
     proposals = [Proposal(text, score) for text, score in text_scores.items()]
     return sorted(proposals, key=lambda proposal: -proposal.log_probability)

@@ -90,6 +90,12 @@ def own_facts(*texts: str) -> OwnFacts:
     return OwnFacts(texts)
 
 
+@lru_cache(maxsize=256)
+def foreign_to(text: str, *own: str) -> tuple[str, ...]:
+    """`patch` asks about each of its texts, and then the repair loop does."""
+    return tuple(own_facts(*own).foreign(text))
+
+
 def _lines(text: str) -> Iterator[str]:
     """A long line comes in sentences, unless that could split a quoted value."""
     for line in text.split("\n"):
