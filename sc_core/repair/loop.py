@@ -84,6 +84,7 @@ def take_step(step: Step) -> list[Costs]:
             is_delivered = not step.policy.falls_short(each.answer.score)
             if is_overtaken and not is_delivered:  # What would have come of it is not known.
                 spent[-1]["overtaken"] += 1
+                each.current = origin  # The retry asked about this, and not about a partial repair.
             else:
                 record.add(origin.score.feedback, is_delivered)
     return spent

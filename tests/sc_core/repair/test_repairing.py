@@ -2,6 +2,7 @@
 
 import math
 import time
+from concurrent.futures import Future
 
 import pytest
 
@@ -10,9 +11,10 @@ from sc_core.data.records import Completion, Row
 from sc_core.models.decoding import shared_prefixes
 from sc_core.problems import build_problem
 from sc_core.repair import fluency_models, loop
-from sc_core.repair.candidates import Trajectory
+from sc_core.repair.candidates import EarlyRetry, Trajectory
 from sc_core.repair.drafts import judged
 from sc_core.repair.policy import Policy
+from sc_core.repair.racing import LATEST_DRAFTS, TrackRecord
 from sc_core.repair.tools import Tools
 
 DRAFT = "Dear Ada, your bill (number 7) has been ready since Monday, and we will send it by post."
@@ -264,7 +266,7 @@ def test_a_search_that_is_out_of_time_stops_and_says_so(repair):
 
 
 @pytest.mark.parametrize(("rank", "checks"), [(3, 16), (30, 48)])
-def test_a_long_draft_gets_further_edits_only_if_the_first_few_do_nothing(repair, rank, checks):
+def test_a_long_draft_gets_further_edits_only_if_none_of_the_first_few_passes(repair, rank, checks):
     draft = DRAFT + " We thank you for your patience." * 10
     texts = [draft + " so" * count for count in range(1, 200)]
     texts[rank] = draft.replace("bill", "invoice")
@@ -285,3 +287,37 @@ def test_of_further_edits_only_a_whole_repair_goes_before_a_likelier_step(repair
         terms={"bill": "invoice", "client": "customer"},
     )
     assert (found.answer.text, found.answer.edits) == (repaired, edits)
+
+
+@pytest.mark.parametrize(("passes", "step", "calls"), [(True, "reask", 1), (False, "correct", 2)])
+def test_a_search_ends_between_rounds_if_its_early_retry_passes(make_settings, passes, step, calls):
+    settings = make_settings(
+        {
+            "problem.kind": "custom",
+            "problem.values": [{"use": "terms"}],
+            "inference.fluency_model": "",
+            "inference.checks": 16,
+        }
+    )
+    draft, reply = "The client has the bill.", Future()
+    half, whole = "The client has the invoice.", "The customer has the invoice."
+
+    def edits(text):
+        if text == draft:  # The reply comes during the first round.
+            reply.set_result(Completion(whole if passes else draft))
+        return {half if text == draft else whole: 0.9}
+
+    class Racing(Tools):
+        def start_retries(self, step, trajectories):
+            return [EarlyRetry(step, each.current, reply, reply.result) for each in trajectories]
+
+    problem, corrector = build_problem(settings), Ranker(settings, edits)
+    row = Row(1, "Write.", [], draft, {"terms": {"bill": "invoice", "client": "customer"}})
+    found = Trajectory.begin(row, judged(problem, [row], [Completion(draft)])[0], 0)
+    record = TrackRecord(frozenset())
+    for _ in range(LATEST_DRAFTS):
+        record.add(found.draft.score.feedback, is_delivered=False)
+    policy = Policy(["correct", "reask"], Racing(problem, corrector), track_record=record)
+    rounds = loop.repair([found], policy)
+    assert (found.answer.text, found.answer.step, len(corrector.requests)) == (whole, step, calls)
+    assert sum(each["overtaken"] for each in rounds) == passes
