@@ -1,6 +1,6 @@
 """Starting a retry before the corrector has declined, where it is likely to decline.
 
-The first of the two to pass gives the answer, so the client waits no longer than for a retry alone.
+The first of the two to pass gives the answer, unless the corrector is run for a suggestion.
 """
 
 import threading

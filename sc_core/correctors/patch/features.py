@@ -39,6 +39,7 @@ def log_counts(counts: np.ndarray) -> np.ndarray:
 
 
 def log_count(count: float) -> float:
+    """Of one, which may be a number from the feedback that is too large for numpy."""
     return math.log1p(count) / 3 if count > 0 else NO_COUNT
 
 

@@ -107,8 +107,8 @@ def _differences(
     after = (reading.text.key(end),)
     ends = [(filler.keys[:1], filler.keys[-1:]) for filler in fillers]
     columns = [
-        np.maximum(np.minimum(added_words, 6), -6) / 3,
-        np.maximum(np.minimum(added_characters, 30), -30) / 15,
+        added_words.clip(-6, 6) / 3,
+        added_characters.clip(-30, 30) / 15,
         abs(added_words) == off_by,
         abs(with_spaces) == off_by,
         [Levenshtein.ratio(old_lower, new) for new in lowered],
@@ -170,11 +170,11 @@ class _Lists:
 def _anywhere(reading: Reading, fillers: list[Text]) -> tuple[np.ndarray, np.ndarray]:
     """What is true of each wherever it goes: [fillers, 20] and [fillers, VECTOR_WIDTH]."""
     ends = [_ends(filler.keys) for filler in fillers]
-    unigrams = _Lists([list(zip(keys)) for keys in ends])
-    bigrams = _Lists([list(pairwise(keys)) for keys in ends])
+    unigrams = _Lists([list(zip(each)) for each in ends])
+    bigrams = _Lists([list(pairwise(each)) for each in ends])
     keys = [key for (key,) in unigrams.distinct]
     lacking = {key for key in keys if is_word(key) and key not in reading.text.places}
-    added = _Lists([[(key,) for key in keys if key in lacking] for keys in ends])
+    added = _Lists([[(key,) for key in each if key in lacking] for each in ends])
     of_unigrams = usualness(reading, unigrams.distinct)
     in_logs = of_unigrams[:, :1]
     in_feedback = np.array([key in reading.feedback.places for key in keys], np.float32)

@@ -43,7 +43,7 @@ class OwnFacts:
         """`in_english` is told from the texts, unless it is given."""
         indexes = list(map(_indexed, texts))
         self._texts = [index.text for index in indexes]
-        self._lines = {""}.union(*(index.lines for index in indexes))
+        self._lines = set[str]().union(*(index.lines for index in indexes))
         self._addresses = set[str]().union(*(index.addresses for index in indexes))
         self._numbers = set[str]().union(*(index.numbers for index in indexes))
         self._in_english = in_english
